@@ -1,0 +1,235 @@
+package v1beta1
+
+// VMSpec describes a VM. Machines and pools share it. An empty value means the same as an unset one.
+type VMSpec struct {
+	// InstanceType is the machine type, such as n2-standard-4.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	InstanceType string `json:"instanceType"`
+
+	// Image is the boot image: a name in the cluster's project, a partial path or a full URL.
+	// It may name a family by path. It wins over imageFamily.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// ImageFamily is the family whose newest image is booted: a name in the cluster's project, a partial
+	// path or a full URL. Defaults to capi-ubuntu-1804-k8s-v<major>-<minor>.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	ImageFamily string `json:"imageFamily,omitempty"`
+
+	// Subnet is the name of a subnet of the cluster's network, in the cluster's region. It is immutable.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Subnet string `json:"subnet,omitempty"`
+
+	// PublicIP gives the VM an ephemeral external address.
+	// +optional
+	PublicIP bool `json:"publicIP,omitempty"`
+
+	// AliasIPRanges are extra address ranges routed to the VM.
+	// +kubebuilder:validation:MaxItems=100
+	// +listType=atomic
+	// +optional
+	AliasIPRanges []AliasIPRange `json:"aliasIPRanges,omitempty"`
+
+	// IPForwarding lets the VM send and receive packets for addresses other than its own.
+	// +kubebuilder:default=Enabled
+	// +optional
+	IPForwarding Toggle `json:"ipForwarding,omitempty"`
+
+	// AdditionalLabels are put on the VM and its boot disk. They override the cluster's.
+	// +optional
+	AdditionalLabels Labels `json:"additionalLabels,omitempty"`
+
+	// AdditionalMetadata is added to the VM's metadata. The provider treats the values as secrets.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=map
+	// +listMapKey=key
+	// +optional
+	AdditionalMetadata []MetadataItem `json:"additionalMetadata,omitempty"`
+
+	// AdditionalNetworkTags are added to the tags <cluster> and <cluster>-<role>.
+	// +kubebuilder:validation:MaxItems=62
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+	// +listType=atomic
+	// +optional
+	AdditionalNetworkTags []string `json:"additionalNetworkTags,omitempty"`
+
+	// ResourceManagerTags are bound to the VM and its disks. They override the cluster's.
+	// +optional
+	ResourceManagerTags ResourceManagerTags `json:"resourceManagerTags,omitempty"`
+
+	// RootDeviceSize is the size of the boot disk in GB. Defaults to 30.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=65536
+	// +optional
+	RootDeviceSize int64 `json:"rootDeviceSize,omitempty"`
+
+	// RootDeviceType is the type of the boot disk. Defaults to pd-standard.
+	// +optional
+	RootDeviceType DiskType `json:"rootDeviceType,omitempty"`
+
+	// RootDiskEncryptionKey encrypts the boot disk. Defaults to a key that Google manages.
+	// +optional
+	RootDiskEncryptionKey *CustomerEncryptionKey `json:"rootDiskEncryptionKey,omitempty"`
+
+	// AdditionalDisks are created and deleted with the VM.
+	// +kubebuilder:validation:MaxItems=127
+	// +listType=atomic
+	// +optional
+	AdditionalDisks []AttachedDiskSpec `json:"additionalDisks,omitempty"`
+
+	// ServiceAccount is the VM's identity. Defaults to the project's default account with the
+	// cloud-platform scope.
+	// +optional
+	ServiceAccount *ServiceAccount `json:"serviceAccounts,omitempty"`
+
+	// Preemptible makes a preemptible VM, which lasts at most 24 hours. Prefer provisioningModel Spot.
+	// +optional
+	Preemptible bool `json:"preemptible,omitempty"`
+
+	// ProvisioningModel is Standard (the default) or Spot.
+	// +optional
+	ProvisioningModel ProvisioningModel `json:"provisioningModel,omitempty"`
+
+	// OnHostMaintenance is Migrate or Terminate. Defaults to Terminate for Spot, preemptible and
+	// confidential VMs and those with accelerators, and to Migrate for the rest.
+	// +optional
+	OnHostMaintenance HostMaintenancePolicy `json:"onHostMaintenance,omitempty"`
+
+	// ShieldedInstanceConfig sets the Shielded VM options.
+	// +optional
+	ShieldedInstanceConfig *ShieldedInstanceConfig `json:"shieldedInstanceConfig,omitempty"`
+
+	// ConfidentialCompute picks a Confidential VM technology. Enabled means AMDEncryptedVirtualization.
+	// Defaults to Disabled.
+	// +optional
+	ConfidentialCompute ConfidentialComputePolicy `json:"confidentialCompute,omitempty"`
+
+	// GuestAccelerators are the GPUs attached to the VM.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	GuestAccelerators []Accelerator `json:"guestAccelerators,omitempty"`
+
+	// MinCPUPlatform is the oldest CPU platform the VM may run on, such as "Intel Ice Lake".
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	MinCPUPlatform string `json:"minCPUPlatform,omitempty"`
+}
+
+// Toggle turns a feature on or off.
+// +kubebuilder:validation:Enum="";Enabled;Disabled
+type Toggle string
+
+// The values of a Toggle.
+const (
+	Enabled  Toggle = "Enabled"
+	Disabled Toggle = "Disabled"
+)
+
+// ProvisioningModel says whether Compute Engine may reclaim a VM.
+// +kubebuilder:validation:Enum="";Standard;Spot
+type ProvisioningModel string
+
+// The provisioning models.
+const (
+	ProvisioningModelStandard ProvisioningModel = "Standard"
+	ProvisioningModelSpot     ProvisioningModel = "Spot"
+)
+
+// HostMaintenancePolicy says what happens to a VM when its host needs maintenance.
+// +kubebuilder:validation:Enum="";Migrate;Terminate
+type HostMaintenancePolicy string
+
+// The host maintenance policies.
+const (
+	HostMaintenancePolicyMigrate   HostMaintenancePolicy = "Migrate"
+	HostMaintenancePolicyTerminate HostMaintenancePolicy = "Terminate"
+)
+
+// ConfidentialComputePolicy is a Confidential VM technology.
+// +kubebuilder:validation:Enum="";Enabled;Disabled;AMDEncryptedVirtualization;AMDEncryptedVirtualizationNestedPaging;IntelTrustedDomainExtensions
+type ConfidentialComputePolicy string
+
+// The Confidential VM technologies.
+const (
+	ConfidentialComputePolicyEnabled  ConfidentialComputePolicy = "Enabled"
+	ConfidentialComputePolicyDisabled ConfidentialComputePolicy = "Disabled"
+	ConfidentialComputePolicySEV      ConfidentialComputePolicy = "AMDEncryptedVirtualization"
+	ConfidentialComputePolicySEVSNP   ConfidentialComputePolicy = "AMDEncryptedVirtualizationNestedPaging"
+	ConfidentialComputePolicyTDX      ConfidentialComputePolicy = "IntelTrustedDomainExtensions"
+)
+
+// AliasIPRange is an extra address range of a VM.
+type AliasIPRange struct {
+	// IPCidrRange is a netmask such as /24, a CIDR range or one address. A pool takes only a netmask.
+	// +kubebuilder:validation:MinLength=2
+	// +kubebuilder:validation:MaxLength=43
+	IPCidrRange string `json:"ipCidrRange"`
+
+	// SubnetworkRangeName is the secondary range to allocate from. Defaults to the subnet's primary range.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	SubnetworkRangeName string `json:"subnetworkRangeName,omitempty"`
+}
+
+// MetadataItem is one entry of a VM's metadata.
+type MetadataItem struct {
+	// Key has letters, digits, '-' and '_'.
+	// +kubebuilder:validation:MaxLength=127
+	// +kubebuilder:validation:Pattern=`^[a-zA-Z0-9_-]+$`
+	Key string `json:"key"`
+
+	// Value has at most 256 KiB.
+	// +optional
+	Value string `json:"value,omitempty"`
+}
+
+// ServiceAccount is a Google service account and the access scopes a VM gets for it.
+type ServiceAccount struct {
+	// Email of the account. Defaults to the project's default account.
+	// +kubebuilder:validation:MaxLength=254
+	// +optional
+	Email string `json:"email,omitempty"`
+
+	// Scopes are OAuth scopes, as URLs or by their last segment. Defaults to cloud-platform.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=256
+	// +listType=atomic
+	// +optional
+	Scopes []string `json:"scopes,omitempty"`
+}
+
+// ShieldedInstanceConfig holds the Shielded VM options.
+type ShieldedInstanceConfig struct {
+	// SecureBoot boots only signed software. Defaults to Disabled.
+	// +optional
+	SecureBoot Toggle `json:"secureBoot,omitempty"`
+
+	// VirtualizedTrustedPlatformModule gives the VM a vTPM. Defaults to Enabled.
+	// +optional
+	VirtualizedTrustedPlatformModule Toggle `json:"virtualizedTrustedPlatformModule,omitempty"`
+
+	// IntegrityMonitoring compares each boot with a baseline. It needs the vTPM. Defaults to Enabled.
+	// +optional
+	IntegrityMonitoring Toggle `json:"integrityMonitoring,omitempty"`
+}
+
+// Accelerator is a number of GPUs of one type.
+type Accelerator struct {
+	// Type is the accelerator type, such as nvidia-tesla-t4.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Type string `json:"type,omitempty"`
+
+	// Count is the number of cards. Defaults to 1.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=64
+	// +optional
+	Count int64 `json:"count,omitempty"`
+}
