@@ -1,0 +1,63 @@
+package names
+
+import (
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+)
+
+const (
+	poolReadableLength = 40
+	zoneSuffixLength   = 6
+	vmSuffixLength     = 5
+	templateHashLength = 12
+)
+
+var hashLike = regexp.MustCompile(`^[0-9a-f]{8}$`)
+
+// Pool identifies a GCPMachinePool.
+type Pool struct{ Namespace, Cluster, Name string }
+
+// Prefix starts the name of every group, template and VM of the pool, and of no other pool's.
+// It ends in a hyphen and holds no character that is special in a regular expression.
+func (p Pool) Prefix() string {
+	name := p.Name
+	if !strings.HasPrefix(name, p.Cluster+"-") {
+		name = p.Cluster + "-" + name
+	}
+	// The autoscaler finds a VM's group by prefix. With the hash as the only segment of its shape,
+	// no pool's prefix can start another's.
+	segments := strings.Split(readable(name, poolReadableLength), "-")
+	for i, segment := range segments {
+		if hashLike.MatchString(segment) {
+			segments[i] = segment[:hashLength-1]
+		}
+	}
+	return strings.Join(segments, "-") + "-" + hash(p.Namespace+"/"+p.Cluster+"/"+p.Name) + "-"
+}
+
+// Group returns the name of the pool's managed instance group in zone.
+func (p Pool) Group(zone string) string {
+	return p.Prefix() + readable(zone[strings.LastIndex(zone, "-")+1:], zoneSuffixLength)
+}
+
+// BaseInstanceName returns the base instance name of the group in zone. It differs between zones, so
+// that VM names are unique across them whoever picks the suffix.
+func (p Pool) BaseInstanceName(zone string) string { return p.Group(zone) }
+
+// NewInstance returns a random name for a new VM in zone.
+func (p Pool) NewInstance(zone string) string {
+	return p.BaseInstanceName(zone) + "-" + rand.String(vmSuffixLength)
+}
+
+// Template returns the name of the instance template whose content has the given hexadecimal hash.
+func (p Pool) Template(contentHash string) string {
+	return p.Prefix() + contentHash[:min(len(contentHash), templateHashLength)]
+}
+
+// Mark returns the ownership mark for the descriptions of the pool's resources.
+func (p Pool) Mark() string { return mark("pool", p.Namespace, p.Cluster, p.Name) }
+
+// Owns reports whether description holds the pool's mark, alone or among other words.
+func (p Pool) Owns(description string) bool { return hasMark(description, p.Mark()) }
