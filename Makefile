@@ -1,0 +1,94 @@
+# A folder that already holds kube-apiserver, kube-controller-manager, kube-scheduler and kubectl.
+KUBERNETES_BIN ?=
+KUBERNETES_VERSION := 1.34.3
+GOLANGCI_LINT_VERSION := 2.12.2
+SANDBOX_DIR ?= bin/sandbox-state
+# Extra flags for the end-to-end tests, such as E2E_FLAGS='-v -run Canary'.
+E2E_FLAGS ?=
+
+TOOLS := bin/tools
+# Compiler flags stay at their defaults, so that builds and tests share one cache.
+GO_BUILD := go build -buildvcs=false -ldflags='-s -w'
+GO_TEST := go test -ldflags='-s -w'
+CAPI_DIR = $(shell go mod download sigs.k8s.io/cluster-api && go list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)
+
+KUBERNETES_TOOLS := kube-apiserver kube-controller-manager kube-scheduler kubectl
+HACK_TOOLS := etcd kwok kustomize controller-gen
+CAPI_TOOLS := cluster-api-core kubeadm-bootstrap clusterctl
+CAPI_MANIFESTS := cluster-api-core.yaml kubeadm-bootstrap.yaml kubeadm-control-plane-crds.yaml
+
+source.etcd := go.etcd.io/etcd/server/v3
+source.kwok := sigs.k8s.io/kwok/cmd/kwok
+source.kustomize := sigs.k8s.io/kustomize/kustomize/v5
+source.controller-gen := sigs.k8s.io/controller-tools/cmd/controller-gen
+source.cluster-api-core := sigs.k8s.io/cluster-api/core
+source.kubeadm-bootstrap := sigs.k8s.io/cluster-api/bootstrap/kubeadm
+source.clusterctl := sigs.k8s.io/cluster-api/cmd/clusterctl
+source.cluster-api-core.yaml := core/config/default
+source.kubeadm-bootstrap.yaml := bootstrap/kubeadm/config/default
+source.kubeadm-control-plane-crds.yaml := controlplane/kubeadm/config/crd
+
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+# Go already uses every core.
+.NOTPARALLEL:
+
+.PHONY: help
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build bin/manager, bin/sandbox and bin/kubectl-gcppool.
+	$(GO_BUILD) -o bin/manager .
+	$(GO_BUILD) -o bin/ ./test/sandbox/cmd/sandbox ./cmd/kubectl-gcppool
+
+.PHONY: tools
+tools: $(addprefix $(TOOLS)/,$(KUBERNETES_TOOLS) $(HACK_TOOLS) $(CAPI_TOOLS) $(CAPI_MANIFESTS)) ## Put what the sandbox runs in bin/tools.
+
+.PHONY: demo
+demo: tools build ## Watch rollouts in the sandbox; needs no cloud account.
+	bin/sandbox demo
+
+.PHONY: sandbox
+sandbox: tools build ## Run the sandbox until interrupted.
+	bin/sandbox up --dir $(SANDBOX_DIR)
+
+.PHONY: test
+test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests.
+
+.PHONY: test-unit
+test-unit: tools ## Run the tests that need no sandbox.
+	KUBEBUILDER_ASSETS='$(abspath $(TOOLS))' $(GO_TEST) $$(go list -buildvcs=false ./... | grep -v -e '/test/e2e$$' -e '/test/bench$$')
+
+.PHONY: test-e2e
+test-e2e: tools build ## Run the end-to-end tests in one sandbox.
+	$(GO_TEST) -count=1 -timeout=30m ./test/e2e $(E2E_FLAGS)
+
+.PHONY: generate
+generate: $(TOOLS)/controller-gen ## Rewrite deepcopy code, CRDs, RBAC and webhook manifests.
+	$(TOOLS)/controller-gen object crd rbac:roleName=manager-role webhook \
+		paths=./api/... paths=./exp/api/... paths=./controllers/... paths=./exp/controllers/... paths=./webhooks/... \
+		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
+
+.PHONY: lint
+lint: $(TOOLS)/golangci-lint ## Run the linters.
+	$(TOOLS)/golangci-lint run
+
+.PHONY: clean
+clean: ## Remove everything built, tools included.
+	rm -rf bin out
+
+$(addprefix $(TOOLS)/,$(KUBERNETES_TOOLS)):
+	hack/get-kubernetes.sh $(TOOLS) $(KUBERNETES_VERSION) '$(KUBERNETES_BIN)'
+
+$(addprefix $(TOOLS)/,$(HACK_TOOLS)):
+	cd hack/tools && $(GO_BUILD) -o ../../$@ $(source.$(@F))
+
+$(addprefix $(TOOLS)/,$(CAPI_TOOLS)):
+	$(GO_BUILD) -o $@ $(source.$(@F))
+
+$(addprefix $(TOOLS)/,$(CAPI_MANIFESTS)): | $(TOOLS)/kustomize
+	$(TOOLS)/kustomize build '$(CAPI_DIR)/$(source.$(@F))' > $@
+
+$(TOOLS)/golangci-lint:
+	hack/from-conda.sh $(TOOLS) golangci-lint golangci-lint=$(GOLANGCI_LINT_VERSION)
