@@ -1,0 +1,202 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/internal/names"
+)
+
+const (
+	// maxLabels is Compute's 64, less the provider's own two.
+	maxLabels   = 62
+	minDiskSize = 10
+	rawKeySize  = 32
+)
+
+var (
+	labelKeyPattern   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
+	labelValuePattern = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	subnetPattern     = regexp.MustCompile(`^(?:(?:projects/[^/]+/)?regions/[^/]+/subnetworks/)?[^/]+$`)
+	netmaskPattern    = regexp.MustCompile(`^/(?:[12]?[0-9]|3[0-2])$`)
+
+	// The last two are set by managed instance groups.
+	reservedMetadataKeys = []string{BootstrapKey, StampKey, "instance-template", "created-by"}
+)
+
+// Validate checks what a CRD schema cannot. Its errors hold no secret.
+func Validate(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
+	s := Normalize(spec)
+	errs := slices.Concat(
+		ValidateLabels(spec.AdditionalLabels, path.Child("additionalLabels")),
+		ValidateResourceManagerTags(spec.ResourceManagerTags, path.Child("resourceManagerTags")),
+		validateMetadata(spec.AdditionalMetadata, path.Child("additionalMetadata")),
+		validateNames(spec, path),
+		validateDisks(s, path),
+		validateCombinations(s, path),
+	)
+	for i, r := range spec.AliasIPRanges {
+		_, prefixErr := netip.ParsePrefix(r.IPCidrRange)
+		_, addrErr := netip.ParseAddr(r.IPCidrRange)
+		if prefixErr != nil && addrErr != nil && !netmaskPattern.MatchString(r.IPCidrRange) {
+			errs = append(errs, field.Invalid(path.Child("aliasIPRanges").Index(i).Child("ipCidrRange"), r.IPCidrRange, "must be a netmask such as /24, a CIDR range or an address"))
+		}
+	}
+	return errs
+}
+
+// ValidateForPool checks what a single VM can have and a group of them cannot.
+func ValidateForPool(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for name, key := range encryptionKeys(spec) {
+		if key.SuppliedKey != nil {
+			errs = append(errs, field.Forbidden(path.Child(name, "suppliedKey"), "instance templates cannot hold a customer-supplied key; use keyType Managed"))
+		}
+	}
+	for i, r := range spec.AliasIPRanges {
+		if !strings.HasPrefix(r.IPCidrRange, "/") {
+			errs = append(errs, field.Invalid(path.Child("aliasIPRanges").Index(i).Child("ipCidrRange"), r.IPCidrRange, "VMs cannot share a fixed range; use a netmask such as /24"))
+		}
+	}
+	return errs
+}
+
+// ValidateInCluster checks a spec against its cluster.
+func ValidateInCluster(spec infrav1.VMSpec, cluster infrav1.GCPClusterSpec, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if n := len(MergeLabels(cluster.AdditionalLabels, spec.AdditionalLabels)); n > maxLabels {
+		errs = append(errs, field.Forbidden(path.Child("additionalLabels"),
+			fmt.Sprintf("with the cluster's there are %d labels; Compute takes 64, of which the provider uses 2", n)))
+	}
+	if want := subnetPath(cluster, lastSegment(spec.Subnet)); !strings.HasSuffix(want, trimAPIRoot(spec.Subnet)) {
+		errs = append(errs, field.Invalid(path.Child("subnet"), spec.Subnet, "must be in the project and region of the cluster's network, as "+want+" is"))
+	}
+	return errs
+}
+
+// ValidateLabels checks additional labels, which are lower-cased before use.
+func ValidateLabels(labels infrav1.Labels, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	seen := sets.New[string]()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		lower := strings.ToLower(key)
+		switch {
+		case !labelKeyPattern.MatchString(lower):
+			errs = append(errs, field.Invalid(path.Key(key), key, "a Compute label key has 1 to 63 letters, digits, '_' or '-', and starts with a letter"))
+		case lower == names.RoleLabel || strings.HasPrefix(lower, names.ClusterLabelPrefix):
+			errs = append(errs, field.Forbidden(path.Key(key), "this key is reserved: the provider sets it"))
+		case seen.Has(lower):
+			errs = append(errs, field.Invalid(path.Key(key), key, "another key is the same in lower case"))
+		case !labelValuePattern.MatchString(strings.ToLower(labels[key])):
+			errs = append(errs, field.Invalid(path.Key(key), labels[key], "a Compute label value has at most 63 letters, digits, '_' or '-'"))
+		}
+		seen.Insert(lower)
+	}
+	return errs
+}
+
+// ValidateResourceManagerTags refuses a second value for one tag key.
+func ValidateResourceManagerTags(tags infrav1.ResourceManagerTags, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	seen := sets.New[string]()
+	for i, tag := range tags {
+		if seen.Has(tagKey(tag)) {
+			errs = append(errs, field.Duplicate(path.Index(i), tagKey(tag)))
+		}
+		seen.Insert(tagKey(tag))
+	}
+	return errs
+}
+
+func validateMetadata(items []infrav1.MetadataItem, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	total := 0
+	for i, item := range items {
+		if slices.Contains(reservedMetadataKeys, item.Key) {
+			errs = append(errs, field.Invalid(path.Index(i).Child("key"), item.Key, "this key is reserved: the provider or Compute sets it"))
+		}
+		if len(item.Value) > maxMetadataValue {
+			errs = append(errs, field.TooLong(path.Index(i).Child("value"), "", maxMetadataValue))
+		}
+		total += len(item.Key) + len(item.Value)
+	}
+	if total >= maxMetadataTotal {
+		errs = append(errs, field.TooLong(path, "", maxMetadataTotal-1))
+	}
+	return errs
+}
+
+func validateNames(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if !names.IsLegal(strings.TrimSpace(spec.InstanceType)) {
+		errs = append(errs, field.Invalid(path.Child("instanceType"), spec.InstanceType, "must be the name of a machine type, such as n2-standard-4"))
+	}
+	for _, f := range []struct{ name, value string }{{"image", spec.Image}, {"imageFamily", spec.ImageFamily}} {
+		if _, err := ParseImage(f.value, ""); err != nil && strings.TrimSpace(f.value) != "" {
+			errs = append(errs, field.Invalid(path.Child(f.name), field.OmitValueType{}, err.Error()))
+		}
+	}
+	if subnet := trimAPIRoot(spec.Subnet); subnet != "" && (!subnetPattern.MatchString(subnet) || !names.IsLegal(lastSegment(subnet))) {
+		errs = append(errs, field.Invalid(path.Child("subnet"), spec.Subnet, "must be the name, path or URL of a subnet"))
+	}
+	for i, gpu := range spec.GuestAccelerators {
+		if !names.IsLegal(lastSegment(gpu.Type)) {
+			errs = append(errs, field.Invalid(path.Child("guestAccelerators").Index(i).Child("type"), gpu.Type, "must be an accelerator type, such as nvidia-tesla-t4"))
+		}
+	}
+	return errs
+}
+
+func validateDisks(s infrav1.VMSpec, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if s.RootDeviceType == infrav1.LocalSsdDiskType {
+		errs = append(errs, field.Invalid(path.Child("rootDeviceType"), s.RootDeviceType, "a VM cannot boot from a local SSD"))
+	}
+	if s.RootDeviceSize < minDiskSize {
+		errs = append(errs, field.Invalid(path.Child("rootDeviceSize"), s.RootDeviceSize, fmt.Sprintf("must be at least %d GB", minDiskSize)))
+	}
+	for i, d := range s.AdditionalDisks {
+		if d.DeviceType == infrav1.LocalSsdDiskType && d.EncryptionKey != nil {
+			errs = append(errs, field.Forbidden(path.Child(diskField(i), "encryptionKey"), "a local SSD takes no customer key"))
+		}
+	}
+	for name, key := range encryptionKeys(s) {
+		if k := key.SuppliedKey; k != nil && len(k.RSAEncryptedKey) == 0 && len(k.RawKey) != rawKeySize {
+			errs = append(errs, field.Invalid(path.Child(name, "suppliedKey", "rawKey"), field.OmitValueType{}, "must be 256 bits in base64"))
+		}
+	}
+	return errs
+}
+
+func validateCombinations(s infrav1.VMSpec, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if blocker := migrationBlocker(s); blocker != "" && s.OnHostMaintenance == infrav1.HostMaintenancePolicyMigrate {
+		errs = append(errs, field.Invalid(path.Child("onHostMaintenance"), s.OnHostMaintenance, "must be Terminate or unset with "+blocker))
+	}
+	if c := s.ShieldedInstanceConfig; c.IntegrityMonitoring == infrav1.Enabled && c.VirtualizedTrustedPlatformModule == infrav1.Disabled {
+		errs = append(errs, field.Invalid(path.Child("shieldedInstanceConfig", "integrityMonitoring"), c.IntegrityMonitoring, "needs virtualizedTrustedPlatformModule"))
+	}
+	if !maySupportConfidential(series(s.InstanceType), s.ConfidentialCompute) {
+		errs = append(errs, field.Invalid(path.Child("confidentialCompute"), s.ConfidentialCompute, "instanceType "+s.InstanceType+" does not support it"))
+	}
+	return errs
+}
+
+// maySupportConfidential knows the older series, whose hardware will not change. Compute judges the rest.
+func maySupportConfidential(series string, policy infrav1.ConfidentialComputePolicy) bool {
+	switch {
+	case policy == infrav1.ConfidentialComputePolicyDisabled:
+		return true
+	case series == "n2d" || series == "c2d":
+		return policy != infrav1.ConfidentialComputePolicyTDX
+	}
+	return !slices.Contains(standardDiskSeries, series)
+}
