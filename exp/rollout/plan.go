@@ -10,6 +10,7 @@ import (
 // failure. Planning again after any prefix of that is safe.
 type Plan struct {
 	// Update stores new intents. A VM whose intent says Retiring is then drained and deleted by the caller.
+	// A VM may be named more than once; the order matters.
 	Update []Update
 	// Create requests new VMs.
 	Create []Creation
@@ -35,7 +36,7 @@ type Plan struct {
 	Outcome Outcome
 	// Wait says what the replacements wait for. With Outcome Failed it names the VM and the gate.
 	Wait Wait
-	// RepairStopped is true when too many VMs are unhealthy at once for repair to be safe.
+	// RepairStopped is true when too many VMs are unhealthy at once for repair to be safe, or the pass is Blind.
 	RepairStopped bool
 	// Wake is when a deadline, a soak or a back-off next ends. It is zero when none is running.
 	Wake time.Time
@@ -57,9 +58,10 @@ type Creation struct {
 type Outcome int
 
 const (
-	// Undecided changes nothing.
+	// Undecided changes nothing. It is the only outcome while Held.
 	Undecided Outcome = iota
-	// Proven means that the canaries have soaked, or that none is needed.
+	// Proven means that the canaries have soaked, or that none is needed. Such a plan creates nothing,
+	// as the next one can use the target.
 	Proven
 	// Good means that the target has replaced the pool, and that there is evidence that its VMs work.
 	Good

@@ -18,7 +18,7 @@ type State struct {
 	// External is true when an autoscaler owns the groups' size.
 	External bool
 	// Filled is false from when a group is made until the pool has first reached Replicas.
-	// Until then Replicas is the truth even when External.
+	// Until then the pool grows to Replicas even when External.
 	Filled bool
 	// Strategy is the pool's, with unset fields meaning their defaults. Paused and Windows reach the planner as Hold.
 	Strategy expv1.Strategy
@@ -41,9 +41,12 @@ type State struct {
 type Zone struct {
 	Name string
 	// Closed is true when no VM can be requested there now: its group or template is missing, or Compute forbids it.
+	// Its share of new VMs waits for it, unless it is Exhausted too.
 	Closed bool
-	// Exhausted is true when a VM was stocked out there a short while ago.
+	// Exhausted is true when a VM was stocked out there a short while ago. New VMs go elsewhere if they can.
 	Exhausted bool
+	// Autoscaled is true when a Compute autoscaler refills the group, so that no VM that leaves it is owed a successor.
+	Autoscaled bool
 }
 
 // Trial is a revision that may still fail.
@@ -51,8 +54,10 @@ type Trial struct {
 	// Proving is true until the canaries have soaked. Meanwhile only VMs with Intent.Canary are made from
 	// the target revision; all others are made from the last good one.
 	Proving bool
-	// Since is when the trial began or last came out of a hold. No deadline counts time before it.
+	// Since is when the trial began, or last stopped being Held or Blind. No deadline counts time before it.
 	Since time.Time
+	// Began is when the revision first became the target. An older VM, relabelled to match it, cannot fail it.
+	Began time.Time
 }
 
 // Phase is what Compute shows of a VM.
@@ -106,7 +111,8 @@ const (
 type VM struct {
 	Name string
 	Zone string
-	// Created is when the VM was requested, or last rebuilt by a repair.
+	// Created is when the VM was requested, last refused for lack of stock or quota, first run, or rebuilt
+	// by a repair, whichever is latest. Its deadline counts from then.
 	Created time.Time
 	Intent  expv1.Intent
 	Phase   Phase

@@ -1,0 +1,184 @@
+package rollout
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+)
+
+// Forecast is what would become of a pool if nothing went wrong.
+type Forecast struct {
+	// Replaced counts the VMs that give way to a successor, and Relabelled those mended in place.
+	Replaced, Relabelled int
+	// Created and Removed count all VMs that come and go, replacements included.
+	Created, Removed int
+	// PeakVMs is the most VMs that exist at once, and LowestAvailable the fewest that are available.
+	PeakVMs, LowestAvailable int
+	// Cause is what the pool ends up waiting for. It is Nothing when the work gets done.
+	Cause Cause
+}
+
+// Preview runs Next until the pool settles, against a cloud in which every new VM works and every drain ends.
+// VMs that have yet to join do so; those that are unavailable stay so. It does not change s.
+func Preview(s State) Forecast {
+	return newRehearsal(s).run(true)
+}
+
+// rehearsal is a pool in an ideal cloud.
+type rehearsal struct {
+	State
+	forecast Forecast
+}
+
+func newRehearsal(s State) *rehearsal {
+	s.VMs = slices.Clone(s.VMs)
+	if s.Trial != nil {
+		s.Trial = new(*s.Trial)
+	}
+	r := &rehearsal{State: s, forecast: Forecast{LowestAvailable: len(s.VMs)}}
+	r.observe()
+	return r
+}
+
+func (r *rehearsal) run(skipAhead bool) Forecast {
+	// Each VM takes a few passes. The limit only keeps a fault in the planner from hanging the caller.
+	for range 20 * (len(r.VMs) + max(r.Replicas, 0) + 10) {
+		plan := Next(r.State)
+		r.forecast.Cause = plan.Wait.Cause
+		acted := r.apply(plan)
+		r.observe()
+		if advanced := r.advance(); acted || advanced {
+			if skipAhead && plan.Balanced {
+				r.skipAhead(plan.Size)
+			}
+			continue
+		}
+		if plan.Wait.Cause != ForSoak {
+			break
+		}
+		r.Now = plan.Wait.Until
+	}
+	return r.forecast
+}
+
+// apply does what the controller would, and reports whether anything changed.
+func (r *rehearsal) apply(plan Plan) bool {
+	updates := make(map[string]expv1.Intent, len(plan.Update))
+	for _, u := range plan.Update {
+		updates[u.Name] = u.Intent
+	}
+	relabel, forget := setOf(plan.Relabel), setOf(plan.Forget)
+	for i := range r.VMs {
+		vm := &r.VMs[i]
+		if intent, ok := updates[vm.Name]; ok {
+			if vm.Intent.Retiring == "" && intent.Retiring != "" {
+				r.forecast.Removed++
+				if !intent.Surge && leavesPlace(intent.Retiring) {
+					r.forecast.Replaced++
+				}
+			}
+			vm.Intent = intent
+		}
+		if relabel[vm.Name] {
+			vm.Verdict = Current
+			r.forecast.Relabelled++
+		}
+	}
+	r.VMs = slices.DeleteFunc(r.VMs, func(vm VM) bool { return forget[vm.Name] })
+
+	for _, c := range plan.Create {
+		r.forecast.Created++
+		// No VM's name has a space.
+		vm := VM{Name: "new " + strconv.Itoa(r.forecast.Created), Zone: c.Zone, Created: r.Now, Intent: c.Intent, Verdict: Current}
+		if r.Trial != nil && r.Trial.Proving && !c.Intent.Canary {
+			vm.Verdict = Stale
+		}
+		r.VMs = append(r.VMs, vm)
+	}
+
+	r.Filled = r.Filled || plan.Filled
+	r.Rebalance = r.Rebalance && !plan.Balanced
+	switch plan.Outcome {
+	case Proven:
+		r.Trial.Proving = false
+	case Good:
+		r.Trial = nil
+	case Failed:
+		r.Held = true
+	case Undecided:
+	}
+	return len(plan.Update)+len(plan.Create)+len(plan.Forget)+len(plan.Relabel) > 0 || plan.Outcome != Undecided
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+func (r *rehearsal) observe() {
+	existing, available := 0, 0
+	for i := range r.VMs {
+		if vm := &r.VMs[i]; vm.Phase != Gone {
+			existing++
+			if vm.Health == Available && vm.Intent.Retiring == "" {
+				available++
+			}
+		}
+	}
+	r.forecast.PeakVMs = max(r.forecast.PeakVMs, existing)
+	r.forecast.LowestAvailable = min(r.forecast.LowestAvailable, available)
+}
+
+// advance lets every boot and every drain end, and reports whether there was one.
+func (r *rehearsal) advance() (changed bool) {
+	for i := range r.VMs {
+		switch vm := &r.VMs[i]; {
+		case vm.Phase == Gone:
+		case vm.Intent.Retiring != "":
+			vm.Phase, vm.Health, changed = Gone, Unjoined, true
+		case vm.Health == Unjoined:
+			vm.Phase, vm.Health, vm.Since, changed = Born, Available, r.Now, true
+			vm.StockedOut, vm.OverQuota, vm.TokenDead = false, false, false
+		}
+	}
+	return changed
+}
+
+// skipAhead replaces the middle of a long rollout at a stroke, as a pass for each VM would take quadratic time.
+// Once a healthy pool has been through a few windows, the next ones only repeat them.
+func (r *rehearsal) skipAhead(size int) {
+	surge, unavailable := Budgets(r.Strategy, size)
+	keep := 4 * (surge + unavailable)
+	p := pass{State: r.State}
+	if r.forecast.Replaced < keep || r.forecast.Cause != ForVM || p.proving() || p.hold(expv1.RetiredStale) != Nothing {
+		return
+	}
+	paired := map[string]bool{}
+	for i := range r.VMs {
+		if vm := &r.VMs[i]; vm.Intent.Surge {
+			paired[vm.Intent.Replaces] = true
+		} else if vm.Phase != Gone && (vm.Health != Available || vm.Failed) {
+			return
+		}
+	}
+	if slices.ContainsFunc(r.Zones, func(z Zone) bool { return z.Closed }) {
+		return
+	}
+	for i := range r.VMs {
+		vm := &r.VMs[i]
+		if vm.Verdict != Stale || vm.Deferred || vm.Intent.Surge || vm.Intent.Retiring != "" || paired[vm.Name] {
+			continue
+		}
+		if keep--; keep < 0 {
+			vm.Verdict = Current
+			r.forecast.Replaced++
+			r.forecast.Created++
+			r.forecast.Removed++
+		}
+	}
+}

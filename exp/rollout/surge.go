@@ -1,0 +1,149 @@
+package rollout
+
+import (
+	"slices"
+
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+)
+
+// startSurge requests an extra VM to take old's place.
+func (p *pass) startSurge(old *member, z *zone, intent expv1.Intent) bool {
+	intent.Replaces, intent.Surge = old.Name, true
+	if !p.create(z, intent) {
+		return false
+	}
+	old.successor = &member{VM: VM{Zone: z.Name, Intent: intent}, home: z, predecessor: old}
+	p.place(old, z)
+	p.waitFor(ForVM, "")
+	return true
+}
+
+// reviewSurges lets each surge VM take a place, wait for one, or go.
+func (p *pass) reviewSurges() {
+	for _, m := range p.members {
+		if !m.surge() {
+			continue
+		}
+		if old := m.paired(); old == nil || old.due == "" && !old.broken && old.Verdict != Unexamined {
+			p.findUse(m)
+		} else if !p.suits(m, old) {
+			p.dismiss(m)
+		} else if m.sound() && m.Verdict != Unexamined {
+			p.handOver(m, old)
+		} else {
+			p.waitFor(m.lacks(), m.Name)
+		}
+	}
+}
+
+// suits reports whether a surge VM is worth having in place of old.
+func (p *pass) suits(m, old *member) bool {
+	// A repair has to make do with the last good revision while the target cannot be used.
+	return !m.home.removed && (m.Verdict != Stale || old.broken && (m.sound() || p.Held || p.proving()))
+}
+
+// handOver retires old in favour of its sound successor.
+func (p *pass) handOver(m, old *member) {
+	switch {
+	case old.due == "" && !old.broken:
+		p.waitFor(ForVM, old.Name)
+	case !p.mayFinish(old):
+		p.waitForHold(old.due)
+	case p.spareFromPair(old):
+		p.retire(old, old.reason())
+	case !p.relieve(m):
+		p.waitForBudget()
+	}
+}
+
+func (m *member) reason() expv1.RetireReason {
+	if m.broken {
+		return expv1.RetiredUnhealthy
+	}
+	return m.due
+}
+
+// mayFinish reports whether a VM whose successor is there may go now.
+func (p *pass) mayFinish(old *member) bool {
+	return old.broken || !p.Held && (old.due != expv1.RetiredStale || !p.leftToAutoscaler())
+}
+
+// relieve gives a surge VM the place of a less healthy VM that has to go anyway. Without that, the surge VM
+// would wait for the availability that only the other's replacement can bring, while using up its room.
+func (p *pass) relieve(m *member) bool {
+	old := p.pick(m, m.Health, func(old *member) bool {
+		allowed := old.broken && !p.plan.RepairStopped || old.due != "" && p.hold(old.due) == Nothing
+		return allowed && p.spareFromPair(old)
+	})
+	if old != nil {
+		p.pair(m, old)
+		p.retire(old, old.reason())
+	}
+	return old != nil
+}
+
+// pick returns the first VM in the queue, in m's zone if possible, that is less healthy than below,
+// has no other successor, and qualifies.
+func (p *pass) pick(m *member, below Health, qualifies func(*member) bool) *member {
+	var first *member
+	for _, old := range p.inOrder() {
+		if old.Health >= below {
+			break
+		}
+		if old.going() || old.successor != nil && old.successor != m || !qualifies(old) {
+			continue
+		}
+		if old.home == m.home {
+			return old
+		}
+		if first == nil {
+			first = old
+		}
+	}
+	return first
+}
+
+// findUse deals with a surge VM whose predecessor has vanished or may stay.
+func (p *pass) findUse(m *member) {
+	if m.Verdict == Stale || m.home.removed {
+		p.dismiss(m)
+		return
+	}
+	if p.places < p.plan.Size {
+		p.unpair(m)
+		p.promote(m)
+		p.place(m, m.home)
+		return
+	}
+	if old := p.pick(m, Available+1, func(old *member) bool { return old.due != "" }); old != nil {
+		p.pair(m, old)
+		p.waitFor(m.lacks(), m.Name)
+		return
+	}
+	if i := slices.IndexFunc(p.members, func(old *member) bool { return old.Intent.Owed }); i >= 0 {
+		p.unpair(m)
+		m.Intent.Replaces, m.predecessor = p.members[i].Name, p.members[i]
+		p.promote(m)
+		p.place(m, m.home)
+		p.forgive(p.members[i])
+		return
+	}
+	p.dismiss(m)
+}
+
+// dismiss removes a surge VM that is of no use.
+func (p *pass) dismiss(m *member) {
+	reason := expv1.RetiredScaleDown
+	if m.Verdict == Stale {
+		reason = expv1.RetiredStale
+	}
+	switch {
+	case p.Held && !m.idle():
+		p.waitFor(ForHold, "")
+	case p.spareFromPair(m):
+		m.Intent.Attempt = 0
+		p.retire(m, reason)
+	case !p.relieve(m):
+		p.waitForBudget()
+	}
+}
