@@ -8,9 +8,17 @@ import (
 // MachineFinalizer keeps a GCPMachine until its VM is gone.
 const MachineFinalizer = "gcpmachine.infrastructure.cluster.x-k8s.io"
 
-// Reasons of a GCPMachine's Ready condition.
+// MachineSyncedCondition is true when the last pass left nothing to do. Unlike Ready, it also reports
+// trouble that does not harm a running VM, such as a failed read or a pending label change.
+const MachineSyncedCondition = "Synced"
+
+// Reasons of a GCPMachine's Ready and Synced conditions.
 const (
-	// MachineRunningReason means that the VM runs and matches the spec.
+	// MachineSyncedReason means that the VM matches the spec.
+	MachineSyncedReason = "Synced"
+	// MachineUpdatingReason means that the VM's labels, tags or load balancer membership are being changed.
+	MachineUpdatingReason = "Updating"
+	// MachineRunningReason means that the VM runs.
 	MachineRunningReason = "InstanceRunning"
 	// MachineWaitingForOwnerReason means that the Machine, the Cluster or the GCPCluster is missing.
 	MachineWaitingForOwnerReason = "WaitingForOwner"
@@ -48,7 +56,7 @@ type GCPMachineSpec struct {
 
 // GCPMachineStatus is what was last observed of the VM.
 type GCPMachineStatus struct {
-	// Conditions are Ready and Paused.
+	// Conditions are Ready, Synced and Paused.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=32
