@@ -1,0 +1,216 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/patch"
+	"sigs.k8s.io/cluster-api/util/paused"
+	"sigs.k8s.io/cluster-api/util/predicates"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/gce"
+	"github.com/capg-pools/capg-pools/internal/diff"
+	"github.com/capg-pools/capg-pools/internal/names"
+)
+
+const (
+	machinePollInterval  = 2 * time.Second
+	machineRetryInterval = 15 * time.Second
+)
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=gcpmachines,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=gcpmachines/status,verbs=patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=gcpclusters,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machines,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get
+
+// GCPMachineReconciler keeps one VM for each GCPMachine.
+type GCPMachineReconciler struct {
+	Client           client.Client
+	Compute          *gce.Factory
+	WatchFilterValue string
+
+	// pollInterval and retryInterval replace the defaults when set.
+	pollInterval, retryInterval time.Duration
+
+	// writes holds a machineWrite by object key. Losing it costs at most a repeated call, as
+	// every write is safe to repeat.
+	writes sync.Map
+	diffs  diff.Once
+}
+
+// SetupWithManager starts the controller with mgr.
+func (r *GCPMachineReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
+	log := ctrl.LoggerFrom(ctx).WithValues("controller", "gcpmachine")
+	ofCluster := handler.EnqueueRequestsFromMapFunc(r.machinesOfCluster)
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&infrav1.GCPMachine{}).
+		WithOptions(options).
+		WithEventFilter(predicates.ResourceHasFilterLabel(mgr.GetScheme(), log, r.WatchFilterValue)).
+		Watches(&clusterv1.Machine{},
+			handler.EnqueueRequestsFromMapFunc(util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("GCPMachine"))),
+			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&clusterv1.Cluster{}, ofCluster, builder.WithPredicates(predicate.Or(
+			predicate.GenerationChangedPredicate{}, predicates.ClusterUpdateInfraProvisioned(mgr.GetScheme(), log)))).
+		Watches(&infrav1.GCPCluster{}, ofCluster, builder.WithPredicates(predicates.ResourceIsChanged(mgr.GetScheme(), log))).
+		Complete(r)
+}
+
+// machinesOfCluster maps a Cluster or a GCPCluster to its GCPMachines.
+func (r *GCPMachineReconciler) machinesOfCluster(ctx context.Context, obj client.Object) []ctrl.Request {
+	name := obj.GetLabels()[clusterv1.ClusterNameLabel]
+	if _, isCluster := obj.(*clusterv1.Cluster); isCluster {
+		name = obj.GetName()
+	}
+	var machines infrav1.GCPMachineList
+	if err := r.Client.List(ctx, &machines, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{clusterv1.ClusterNameLabel: name}); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Listing the GCPMachines of a cluster", "cluster", name)
+	}
+	requests := make([]ctrl.Request, len(machines.Items))
+	for i := range machines.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&machines.Items[i])
+	}
+	return requests
+}
+
+// Reconcile takes one step for a GCPMachine.
+func (r *GCPMachineReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	gcpMachine := &infrav1.GCPMachine{}
+	if err := r.Client.Get(ctx, req.NamespacedName, gcpMachine); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.writes.Delete(req.NamespacedName)
+			r.diffs.Log(ctx, machineResource(req.NamespacedName), nil)
+		}
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	p := &machinePass{GCPMachineReconciler: r, key: req.NamespacedName, gcpMachine: gcpMachine}
+	if err := p.findOwners(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
+	// Pause comes before deletion: clusterctl move deletes paused objects whose VMs must live on.
+	if isPaused, requeue, err := paused.EnsurePausedCondition(ctx, r.Client, p.cluster, gcpMachine); err != nil || isPaused || requeue {
+		return ctrl.Result{}, err
+	}
+	helper, err := patch.NewHelper(gcpMachine, r.Client)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+
+	step := p.reconcile
+	if !gcpMachine.DeletionTimestamp.IsZero() {
+		step = p.delete
+	}
+	result := p.report(ctx, step(ctx))
+
+	err = helper.Patch(ctx, gcpMachine, patch.WithOwnedConditions{Conditions: []string{
+		clusterv1.ReadyCondition, clusterv1.PausedCondition, infrav1.MachineSyncedCondition,
+	}})
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return result, nil
+}
+
+// machinePass is one reconcile of one GCPMachine. Each owner is nil when it is missing.
+type machinePass struct {
+	*GCPMachineReconciler
+
+	key        client.ObjectKey
+	gcpMachine *infrav1.GCPMachine
+	machine    *clusterv1.Machine
+	cluster    *clusterv1.Cluster
+	gcpCluster *infrav1.GCPCluster
+	names      names.Machine
+
+	// compute and id are set by observe.
+	compute *gce.Clients
+	id      names.ProviderID
+}
+
+func (p *machinePass) findOwners(ctx context.Context) error {
+	machine, err := util.GetOwnerMachine(ctx, p.Client, p.gcpMachine.ObjectMeta)
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	p.machine = machine
+	p.names = names.Machine{Namespace: p.key.Namespace, Name: p.key.Name, Cluster: p.gcpMachine.Labels[clusterv1.ClusterNameLabel]}
+	if machine != nil {
+		p.names.Cluster = machine.Spec.ClusterName
+	}
+	if p.names.Cluster == "" {
+		return nil
+	}
+	if p.cluster, err = util.GetClusterByName(ctx, p.Client, p.key.Namespace, p.names.Cluster); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+
+	// Matching by label too finds the credentials for a deletion after the Cluster has gone.
+	var gcpClusters infrav1.GCPClusterList
+	if err := p.Client.List(ctx, &gcpClusters, client.InNamespace(p.key.Namespace)); err != nil {
+		return fmt.Errorf("listing GCPClusters: %w", err)
+	}
+	for i, c := range gcpClusters.Items {
+		if p.cluster != nil && c.Name == p.cluster.Spec.InfrastructureRef.Name ||
+			p.cluster == nil && c.Labels[clusterv1.ClusterNameLabel] == p.names.Cluster {
+			p.gcpCluster = &gcpClusters.Items[i]
+		}
+	}
+	return nil
+}
+
+// machineWrite is a machine's last write to Compute, kept until its outcome is known and, if it failed,
+// until it may be tried again. Events wake a machine often, and must not hasten a retry.
+type machineWrite struct {
+	operation gce.Operation
+	wait      *machineWait
+	failure   error
+	retryAt   time.Time
+}
+
+// started records a write, and returns what the pass now waits for.
+func (p *machinePass) started(operation gce.Operation, err error, wait *machineWait) error {
+	if err != nil {
+		p.writes.Store(p.key, machineWrite{failure: err, retryAt: time.Now().Add(p.retryAfter())})
+		return err
+	}
+	p.writes.Store(p.key, machineWrite{operation: operation, wait: wait})
+	return wait
+}
+
+// awaitWrite returns nil when the last write no longer stands in the way of another.
+func (p *machinePass) awaitWrite(ctx context.Context) error {
+	stored, _ := p.writes.Load(p.key)
+	write, found := stored.(machineWrite)
+	switch {
+	case !found:
+		return nil
+	case write.failure != nil && time.Now().Before(write.retryAt):
+		return write.failure
+	case write.failure == nil:
+		done, err := p.compute.Poll(ctx, write.operation)
+		switch {
+		case done && err != nil:
+			return p.started(write.operation, fmt.Errorf("%s: %w", write.wait.message, err), nil)
+		case err != nil:
+			return fmt.Errorf("reading operation %s: %w", write.operation.Name, err)
+		case !done:
+			return write.wait
+		}
+	}
+	p.writes.Delete(p.key)
+	return nil
+}
+
+func machineResource(key client.ObjectKey) string { return "VM of GCPMachine " + key.String() }

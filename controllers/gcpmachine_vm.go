@@ -1,0 +1,264 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/gce"
+	"github.com/capg-pools/capg-pools/cloud/model"
+	"github.com/capg-pools/capg-pools/cloud/services/images"
+	"github.com/capg-pools/capg-pools/cloud/services/instances"
+	"github.com/capg-pools/capg-pools/internal/diff"
+	"github.com/capg-pools/capg-pools/internal/names"
+)
+
+const (
+	// machineZoneAnnotation is stored with the finalizer before the VM is asked for, so that the VM can be
+	// found and deleted even if it never got a provider ID.
+	machineZoneAnnotation = "gcp-pools.cluster.x-k8s.io/zone"
+
+	deleteForMoveAnnotation = "clusterctl.cluster.x-k8s.io/delete-for-move"
+)
+
+// reconcile returns nil when the VM runs and matches the spec.
+func (p *machinePass) reconcile(ctx context.Context) error {
+	switch {
+	case p.machine == nil:
+		return awaitEvent(infrav1.MachineWaitingForOwnerReason, "no Machine owns this GCPMachine")
+	case p.cluster == nil:
+		return awaitEvent(infrav1.MachineWaitingForOwnerReason, "Cluster %s does not exist", p.names.Cluster)
+	case p.gcpCluster == nil:
+		return awaitEvent(infrav1.MachineWaitingForOwnerReason, "the GCPCluster of Cluster %s does not exist", p.names.Cluster)
+	case p.gcpMachine.Spec.ProviderID == "" && !ptr.Deref(p.cluster.Status.Initialization.InfrastructureProvisioned, false):
+		return awaitEvent(infrav1.MachineWaitingForClusterReason, "GCPCluster %s is not provisioned yet", p.gcpCluster.Name)
+	}
+	if p.zone() == "" || !controllerutil.ContainsFinalizer(p.gcpMachine, infrav1.MachineFinalizer) {
+		return p.recordIntent()
+	}
+
+	vm, err := p.observe(ctx)
+	switch {
+	case err != nil:
+		return err
+	case vm == nil && p.gcpMachine.Spec.ProviderID != "":
+		return awaitEvent(infrav1.MachineInstanceGoneReason, "VM %s was deleted and will not be created again; delete Machine %s", p.id, p.machine.Name)
+	case vm == nil:
+		return p.create(ctx)
+	case !p.names.Owns(vm.GetDescription()):
+		return p.retry(infrav1.MachineNotOwnedReason, "VM %s lacks the mark %q in its description, and is left alone", p.id, p.names.Mark())
+	}
+
+	p.recordVM(vm)
+	switch {
+	case vm.GetStatus() == "RUNNING":
+		return p.update(ctx, vm)
+	case isStarting(vm):
+		return p.poll(infrav1.MachineProvisioningReason, "VM %s is %s", p.id, vm.GetStatus())
+	default:
+		return p.retry(infrav1.MachineNotRunningReason, "VM %s is %s", p.id, vm.GetStatus())
+	}
+}
+
+// zone is empty until a VM may have been asked for.
+func (p *machinePass) zone() string {
+	if id, err := names.ParseProviderID(p.gcpMachine.Spec.ProviderID); err == nil {
+		return id.Zone
+	}
+	if zone := p.gcpMachine.Annotations[machineZoneAnnotation]; names.IsLegal(zone) {
+		return zone
+	}
+	return ""
+}
+
+func (p *machinePass) recordIntent() error {
+	zone := cmp.Or(p.zone(), p.machine.Spec.FailureDomain)
+	if domains := p.gcpCluster.Status.FailureDomains; zone == "" && len(domains) > 0 {
+		zone = slices.MinFunc(domains, func(a, b clusterv1.FailureDomain) int { return cmp.Compare(a.Name, b.Name) }).Name
+	}
+	switch region := p.gcpCluster.Spec.Region; {
+	case zone == "":
+		return awaitEvent(infrav1.MachineWaitingForClusterReason, "Machine %s names no failure domain, and GCPCluster %s has none", p.machine.Name, p.gcpCluster.Name)
+	case !strings.HasPrefix(zone, region+"-") || !names.IsLegal(zone):
+		return awaitEvent(infrav1.MachineInvalidSpecReason, "failure domain %q of Machine %s is not a zone of region %s", zone, p.machine.Name, region)
+	}
+	annotations.AddAnnotations(p.gcpMachine, map[string]string{machineZoneAnnotation: zone})
+	controllerutil.AddFinalizer(p.gcpMachine, infrav1.MachineFinalizer)
+	return p.poll(infrav1.MachineProvisioningReason, "the VM will be in zone %s", zone)
+}
+
+// observe reads the VM once the last write has settled. It returns nil if there is none.
+func (p *machinePass) observe(ctx context.Context) (vm *computepb.Instance, err error) {
+	if p.compute, err = p.Compute.For(ctx, p.gcpCluster); err != nil {
+		return nil, err
+	}
+	p.id = names.ProviderID{Project: p.compute.Project, Zone: p.zone(), Name: p.names.Instance()}
+	if err := p.awaitWrite(ctx); err != nil {
+		return nil, err
+	}
+	vm, err = instances.Get(ctx, p.compute, p.id.Zone, p.id.Name)
+	if gce.IsNotFound(err) {
+		p.gcpMachine.Status.InstanceState, p.gcpMachine.Status.Addresses = "", nil
+		return nil, nil
+	}
+	return vm, err
+}
+
+func (p *machinePass) modelInput() model.Input {
+	in := model.Input{ClusterName: p.names.Cluster, Cluster: p.gcpCluster.Spec, VM: p.gcpMachine.Spec.VMSpec, Mark: p.names.Mark()}
+	if util.IsControlPlaneMachine(p.machine) {
+		in.Role = model.RoleControlPlane
+	}
+	return in
+}
+
+func (p *machinePass) create(ctx context.Context) error {
+	in := p.modelInput()
+	in.Version, in.BootstrapSecret = p.machine.Spec.Version, ptr.Deref(p.machine.Spec.Bootstrap.DataSecretName, "")
+	data, err := p.bootstrapData(ctx, in.BootstrapSecret)
+	if err != nil {
+		return err
+	}
+	ref, err := model.DesiredImage(in.VM, p.id.Project, in.Version)
+	if err != nil {
+		return p.invalid(err)
+	}
+	if in.Image, err = images.Resolve(ctx, p.compute, ref); err != nil {
+		return err
+	}
+	m, err := model.New(in)
+	if err != nil {
+		return p.invalid(err)
+	}
+	vm, err := m.Instance(p.id.Name, p.id.Zone, data)
+	if err != nil {
+		return p.invalid(err)
+	}
+	ctrl.LoggerFrom(ctx).Info("Creating VM", "providerID", p.id.String(), "image", in.Image.Path)
+	operation, err := instances.Create(ctx, p.compute, p.id.Zone, vm)
+	return p.started(operation, err, p.poll(infrav1.MachineProvisioningReason, "creating VM %s", p.id))
+}
+
+func (p *machinePass) bootstrapData(ctx context.Context, secretName string) ([]byte, error) {
+	if secretName == "" {
+		return nil, awaitEvent(infrav1.MachineWaitingForBootstrapDataReason, "Machine %s has no bootstrap data yet", p.machine.Name)
+	}
+	var secret corev1.Secret
+	if err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.key.Namespace, Name: secretName}, &secret); err != nil {
+		return nil, p.retry(infrav1.MachineWaitingForBootstrapDataReason, "reading Secret %s: %v", secretName, err)
+	}
+	if len(secret.Data["value"]) == 0 {
+		return nil, p.retry(infrav1.MachineWaitingForBootstrapDataReason, `Secret %s has no data under the key "value"`, secretName)
+	}
+	return secret.Data["value"], nil
+}
+
+// update starts the first write that a running VM needs.
+func (p *machinePass) update(ctx context.Context, vm *computepb.Instance) error {
+	if err := p.joinLoadBalancer(ctx, vm); err != nil {
+		return err
+	}
+	p.gcpMachine.Status.Initialization.Provisioned = new(true)
+	p.setReady(infrav1.MachineRunningReason, "")
+
+	m, err := model.New(p.modelInput())
+	if err != nil {
+		return p.invalid(err)
+	}
+	policy, labels := model.LabelPolicy{Cluster: p.names.Cluster}, m.Record().Labels
+	labelChanges := policy.Diff(vm.GetLabels(), labels)
+	tagChanges := diff.Sets("networkTags", vm.GetTags().GetItems(), m.NetworkTags())
+
+	var operation gce.Operation
+	switch {
+	case len(tagChanges) > 0:
+		p.diffs.Log(ctx, machineResource(p.key), tagChanges)
+		operation, err = instances.SetTags(ctx, p.compute, p.id.Zone, vm, m.NetworkTags())
+	case len(labelChanges) > 0:
+		p.diffs.Log(ctx, machineResource(p.key), labelChanges)
+		operation, err = instances.SetLabels(ctx, p.compute, p.id.Zone, vm, labels, policy)
+	default:
+		p.diffs.Log(ctx, machineResource(p.key), nil)
+		return nil
+	}
+	return p.started(operation, err, p.poll(infrav1.MachineUpdatingReason, "updating %s of VM %s", diff.Summary(append(tagChanges, labelChanges...)), p.id))
+}
+
+func (p *machinePass) joinLoadBalancer(ctx context.Context, vm *computepb.Instance) error {
+	groups := p.gcpCluster.Status.Network.APIServerInstanceGroups
+	if !util.IsControlPlaneMachine(p.machine) || len(groups) == 0 {
+		return nil
+	}
+	if groups[p.id.Zone] == "" {
+		return awaitEvent(infrav1.MachineWaitingForControlPlaneGroupReason, "GCPCluster %s has no API server instance group in zone %s", p.gcpCluster.Name, p.id.Zone)
+	}
+	group := path.Base(groups[p.id.Zone])
+	if member, err := instances.InGroup(ctx, p.compute, p.id.Zone, group, vm); err != nil || member {
+		return err
+	}
+	diff.Log(ctx, "instance group "+p.id.Zone+"/"+group, []diff.Change{{Field: "instances", Actual: diff.Absent, Desired: p.id.Name}})
+	operation, err := instances.JoinGroup(ctx, p.compute, p.id.Zone, group, vm)
+	return p.started(operation, err, p.poll(infrav1.MachineUpdatingReason, "adding VM %s to instance group %s", p.id, group))
+}
+
+// delete drops the finalizer once a direct read shows that no VM of ours is left.
+func (p *machinePass) delete(ctx context.Context) error {
+	log := ctrl.LoggerFrom(ctx)
+	// The paused Cluster of a move may have left the cache before this object does.
+	_, moved := p.gcpMachine.Annotations[deleteForMoveAnnotation]
+	switch {
+	case moved || p.zone() == "":
+	case p.gcpCluster == nil:
+		log.Info("Leaving any VM behind: without a GCPCluster its project and credentials are unknown", "vm", p.names.Instance(), "zone", p.zone())
+	default:
+		vm, err := p.observe(ctx)
+		if err != nil {
+			return err
+		}
+		if p.names.Owns(vm.GetDescription()) {
+			p.gcpMachine.Status.InstanceState = vm.GetStatus()
+			return p.deleteVM(ctx, vm)
+		}
+		if vm != nil {
+			log.Info("Leaving a VM that lacks this machine's mark", "providerID", p.id.String())
+		}
+	}
+	controllerutil.RemoveFinalizer(p.gcpMachine, infrav1.MachineFinalizer)
+	return errMachineReleased
+}
+
+func (p *machinePass) deleteVM(ctx context.Context, vm *computepb.Instance) error {
+	// Leaving first stops new connections to an API server that is about to vanish.
+	url := p.gcpCluster.Status.Network.APIServerInstanceGroups[p.id.Zone]
+	if url != "" && vm.GetLabels()[names.RoleLabel] == string(model.RoleControlPlane) {
+		group := path.Base(url)
+		member, err := instances.InGroup(ctx, p.compute, p.id.Zone, group, vm)
+		if err != nil && !gce.IsNotFound(err) {
+			return err
+		}
+		if member {
+			diff.Log(ctx, "instance group "+p.id.Zone+"/"+group, []diff.Change{{Field: "instances", Actual: p.id.Name, Desired: diff.Absent}})
+			operation, err := instances.LeaveGroup(ctx, p.compute, p.id.Zone, group, vm)
+			return p.started(operation, err, p.poll(infrav1.MachineDeletingReason, "removing VM %s from instance group %s", p.id, group))
+		}
+	}
+	if vm.GetStatus() == "STOPPING" {
+		return p.poll(infrav1.MachineDeletingReason, "VM %s is STOPPING", p.id)
+	}
+	ctrl.LoggerFrom(ctx).Info("Deleting VM", "providerID", p.id.String())
+	operation, err := instances.Delete(ctx, p.compute, p.id.Zone, p.id.Name)
+	return p.started(operation, err, p.poll(infrav1.MachineDeletingReason, "deleting VM %s", p.id))
+}
