@@ -1,0 +1,10 @@
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: GCPMachinePool
+metadata:
+  name: "${CLUSTER_NAME}-workers"
+spec:
+  instanceType: "${GCP_NODE_MACHINE_TYPE:=n2-standard-2}"
+  image: "${IMAGE_ID}"
+  serviceAccounts:
+    email: "${GCP_NODE_SERVICE_ACCOUNT:=default}"
