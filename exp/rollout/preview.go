@@ -3,7 +3,6 @@ package rollout
 import (
 	"slices"
 	"strconv"
-	"time"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 )
