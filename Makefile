@@ -67,8 +67,9 @@ test-e2e: tools build ## Run the end-to-end tests in one sandbox.
 .PHONY: generate
 generate: $(TOOLS)/controller-gen ## Rewrite deepcopy code, CRDs, RBAC and webhook manifests.
 	$(TOOLS)/controller-gen object crd rbac:roleName=manager-role webhook \
-		paths=./api/... paths=./exp/api/... paths=./controllers/... paths=./exp/controllers/... paths=./webhooks/... \
+		paths=. paths=./api/... paths=./exp/api/... paths=./controllers/... paths=./exp/controllers/... paths=./webhooks/... \
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
+	$(MAKE) api-docs
 
 .PHONY: lint
 lint: $(TOOLS)/golangci-lint ## Run the linters.
@@ -92,3 +93,5 @@ $(addprefix $(TOOLS)/,$(CAPI_MANIFESTS)): | $(TOOLS)/kustomize
 
 $(TOOLS)/golangci-lint:
 	hack/from-conda.sh $(TOOLS) golangci-lint golangci-lint=$(GOLANGCI_LINT_VERSION)
+
+include hack/release.mk
