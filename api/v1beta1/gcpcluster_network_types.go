@@ -1,7 +1,7 @@
 package v1beta1
 
 // NetworkSpec describes a VPC network. The provider creates the network if it does not exist.
-// One that exists already is used as it is, and autoCreateSubnetworks, mtu and minPortsPerVm do not apply to it.
+// One that exists already is used as it is.
 type NetworkSpec struct {
 	// name is the network's name. The default is "default". Immutable.
 	// +optional

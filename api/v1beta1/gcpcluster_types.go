@@ -93,6 +93,16 @@ func (s *GCPClusterSpec) NetworkProject() string {
 	return cmp.Or(s.Network.HostProject, s.Project)
 }
 
+// IsSharedVPC reports whether the network belongs to another project.
+func (s *GCPClusterSpec) IsSharedVPC() bool {
+	return s.NetworkProject() != s.Project
+}
+
+// BackendPort returns the port on which the API servers listen.
+func (s *GCPClusterSpec) BackendPort() int32 {
+	return cmp.Or(s.Network.LoadBalancerBackendPort, 6443)
+}
+
 // APIEndpoint is the address of an API server.
 type APIEndpoint struct {
 	// host is a DNS name or an IP address.

@@ -1,0 +1,73 @@
+package loadbalancers
+
+import (
+	"slices"
+	"strings"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/capg-pools/capg-pools/internal/converge"
+	"github.com/capg-pools/capg-pools/internal/diff"
+)
+
+const (
+	tcp              = "TCP"
+	connectionMode   = "CONNECTION"
+	googleLabelStart = "goog-"
+)
+
+func newHealthCheck(p *converge.Pass, name string) *computepb.HealthCheck {
+	return &computepb.HealthCheck{
+		Name:        &name,
+		Description: p.Describe(""),
+		Type:        new("HTTPS"),
+		HttpsHealthCheck: &computepb.HTTPSHealthCheck{
+			Port:              new(p.Spec.BackendPort()),
+			PortSpecification: new("USE_FIXED_PORT"),
+			RequestPath:       new("/readyz"),
+		},
+		CheckIntervalSec:   new(int32(10)),
+		TimeoutSec:         new(int32(5)),
+		HealthyThreshold:   new(int32(2)),
+		UnhealthyThreshold: new(int32(3)),
+	}
+}
+
+func compareHealthChecks(actual, desired *computepb.HealthCheck) []diff.Change {
+	return slices.Concat(
+		diff.Value("type", actual.GetType(), desired.GetType()),
+		diff.Value("port", actual.GetHttpsHealthCheck().GetPort(), desired.GetHttpsHealthCheck().GetPort()),
+		diff.Value("requestPath", actual.GetHttpsHealthCheck().GetRequestPath(), desired.GetHttpsHealthCheck().GetRequestPath()),
+	)
+}
+
+// backendsPatch returns how a backend service differs from desired, and the patch that mends it.
+func backendsPatch(actual, desired *computepb.BackendService) ([]diff.Change, *computepb.BackendService) {
+	links := func(service *computepb.BackendService) (groups, healthChecks []string) {
+		for _, backend := range service.GetBackends() {
+			groups = append(groups, converge.Path(backend.GetGroup()))
+		}
+		for _, healthCheck := range service.GetHealthChecks() {
+			healthChecks = append(healthChecks, converge.Path(healthCheck))
+		}
+		return groups, healthChecks
+	}
+	actualGroups, actualChecks := links(actual)
+	desiredGroups, desiredChecks := links(desired)
+	return slices.Concat(diff.Sets("backends", actualGroups, desiredGroups), diff.Sets("healthChecks", actualChecks, desiredChecks)),
+		&computepb.BackendService{Fingerprint: actual.Fingerprint, Backends: desired.GetBackends(), HealthChecks: desired.GetHealthChecks()}
+}
+
+// ruleLabels returns how a forwarding rule's labels differ from the spec, and the labels to set. Google's own are kept.
+func ruleLabels(p *converge.Pass, actual *computepb.ForwardingRule) ([]diff.Change, map[string]string) {
+	labels := map[string]string{}
+	for key, value := range actual.GetLabels() {
+		if strings.HasPrefix(key, googleLabelStart) {
+			labels[key] = value
+		}
+	}
+	for key, value := range p.Spec.AdditionalLabels {
+		labels[strings.ToLower(key)] = strings.ToLower(value)
+	}
+	return diff.Maps("labels", actual.GetLabels(), labels), labels
+}

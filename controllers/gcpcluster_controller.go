@@ -1,0 +1,165 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/util/workqueue"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/cluster-api/util/patch"
+	"sigs.k8s.io/cluster-api/util/paused"
+	"sigs.k8s.io/cluster-api/util/predicates"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/gce"
+	"github.com/capg-pools/capg-pools/internal/converge"
+	"github.com/capg-pools/capg-pools/internal/names"
+)
+
+const (
+	defaultClusterPollInterval = 2 * time.Second
+
+	// pollsPerRetry sets the longest wait after a failure. No event announces that a Secret, a permission
+	// or a quota has been mended, so the wait stays short.
+	pollsPerRetry = 15
+)
+
+// GCPClusterReconciler keeps the network, firewall rules and load balancers of each GCPCluster.
+type GCPClusterReconciler struct {
+	Client           client.Client
+	Compute          *gce.Factory
+	WatchFilterValue string
+	// PollInterval is the time between passes while Compute Engine works. The default is 2 seconds.
+	PollInterval time.Duration
+
+	memories sync.Map // client.ObjectKey -> *converge.Memory
+}
+
+// clusterObstacle is why a GCPCluster is not ready, or not gone. The zero value is none.
+type clusterObstacle struct{ reason, message string }
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=gcpclusters,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=gcpclusters/status,verbs=patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=gcpmachines;gcpmachinepools;gcpmachinepoolmachines,verbs=list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
+
+// SetupWithManager registers the reconciler.
+func (r *GCPClusterReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
+	r.PollInterval = cmp.Or(r.PollInterval, defaultClusterPollInterval)
+	options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](r.PollInterval/4, pollsPerRetry*r.PollInterval)
+	log := ctrl.LoggerFrom(ctx).WithValues("controller", "gcpcluster")
+	toGCPCluster := util.ClusterToInfrastructureMapFunc(ctx, infrav1.GroupVersion.WithKind("GCPCluster"), mgr.GetClient(), &infrav1.GCPCluster{})
+
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&infrav1.GCPCluster{}).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(toGCPCluster),
+			builder.WithPredicates(predicates.ClusterPausedTransitions(mgr.GetScheme(), log))).
+		WithEventFilter(predicates.ResourceHasFilterLabel(mgr.GetScheme(), log, r.WatchFilterValue)).
+		WithOptions(options).
+		Complete(r)
+}
+
+// Reconcile takes one step for a GCPCluster, and reports in its conditions what remains.
+func (r *GCPClusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	gcpCluster := &infrav1.GCPCluster{}
+	if err := r.Client.Get(ctx, req.NamespacedName, gcpCluster); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.memories.Delete(req.NamespacedName)
+		}
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	deleting := !gcpCluster.DeletionTimestamp.IsZero()
+	if deleting && !controllerutil.ContainsFinalizer(gcpCluster, infrav1.ClusterFinalizer) {
+		return ctrl.Result{}, nil
+	}
+	if annotations.IsExternallyManaged(gcpCluster) {
+		return ctrl.Result{}, r.setFinalizer(ctx, gcpCluster, controllerutil.RemoveFinalizer)
+	}
+
+	cluster, err := util.GetOwnerCluster(ctx, r.Client, gcpCluster.ObjectMeta)
+	if client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, err
+	}
+	// Before deletion, because clusterctl move deletes the paused original of a running cluster.
+	if isPaused, changed, err := paused.EnsurePausedCondition(ctx, r.Client, cluster, gcpCluster); err != nil || isPaused || changed {
+		return ctrl.Result{}, err
+	}
+
+	helper, err := patch.NewHelper(gcpCluster, r.Client)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	var obstacle clusterObstacle
+	if deleting {
+		obstacle, err = r.reconcileDelete(ctx, gcpCluster)
+	} else {
+		obstacle, err = r.reconcileNormal(ctx, cluster, gcpCluster)
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if deleting && obstacle.reason == "" {
+		return ctrl.Result{}, r.setFinalizer(ctx, gcpCluster, controllerutil.RemoveFinalizer)
+	}
+
+	setClusterConditions(gcpCluster, obstacle)
+	owned := patch.WithOwnedConditions{Conditions: []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, clusterv1.PausedCondition}}
+	if err := helper.Patch(ctx, gcpCluster, owned); err != nil {
+		return ctrl.Result{}, kerrors.FilterOut(err, apierrors.IsNotFound)
+	}
+
+	switch obstacle.reason {
+	case "", infrav1.ClusterWaitingForOwnerReason:
+		return ctrl.Result{}, nil
+	case infrav1.ClusterWaitingForComputeReason, infrav1.ClusterWaitingForMachinesReason:
+		return ctrl.Result{RequeueAfter: r.PollInterval}, nil
+	default:
+		return ctrl.Result{}, errors.New(obstacle.message)
+	}
+}
+
+// setFinalizer applies controllerutil's AddFinalizer or RemoveFinalizer to the stored object.
+func (r *GCPClusterReconciler) setFinalizer(ctx context.Context, gcpCluster *infrav1.GCPCluster, change func(client.Object, string) bool) error {
+	changed := gcpCluster.DeepCopy()
+	if !change(changed, infrav1.ClusterFinalizer) {
+		return nil
+	}
+	if err := r.Client.Patch(ctx, changed, client.MergeFromWithOptions(gcpCluster, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("changing the finalizer: %w", err)
+	}
+	return nil
+}
+
+func (r *GCPClusterReconciler) begin(ctx context.Context, clients *gce.Clients, clusterName string, gcpCluster *infrav1.GCPCluster) *converge.Pass {
+	memory, _ := r.memories.LoadOrStore(client.ObjectKeyFromObject(gcpCluster), &converge.Memory{RetryDelay: pollsPerRetry * r.PollInterval})
+	return memory.(*converge.Memory).Begin(ctx, clients, names.Cluster{Namespace: gcpCluster.Namespace, Name: clusterName}, gcpCluster)
+}
+
+func setClusterConditions(gcpCluster *infrav1.GCPCluster, obstacle clusterObstacle) {
+	ready := metav1.Condition{Type: clusterv1.ReadyCondition, Status: metav1.ConditionTrue, Reason: clusterv1.ReadyReason}
+	deleting := metav1.Condition{Type: clusterv1.DeletingCondition, Status: metav1.ConditionFalse, Reason: clusterv1.NotDeletingReason}
+	if obstacle.reason != "" {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, obstacle.reason, obstacle.message
+	}
+	if !gcpCluster.DeletionTimestamp.IsZero() {
+		deleting.Status, deleting.Reason, deleting.Message = metav1.ConditionTrue, obstacle.reason, obstacle.message
+	}
+	conditions.Set(gcpCluster, ready)
+	conditions.Set(gcpCluster, deleting)
+}

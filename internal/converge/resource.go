@@ -1,0 +1,144 @@
+package converge
+
+import (
+	"context"
+	"strings"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	"github.com/go-logr/logr"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/gce"
+	"github.com/capg-pools/capg-pools/internal/diff"
+)
+
+// Object is a Compute Engine resource as it was read.
+type Object interface {
+	GetDescription() string
+	GetSelfLink() string
+}
+
+// Call starts a write.
+type Call func() (*compute.Operation, error)
+
+// Update is a set of changes, and the one call that makes them. Without a call, they cannot be made in place.
+type Update struct {
+	Changes []diff.Change
+	Call    Call
+}
+
+// Resource says how to read and write one cloud resource.
+type Resource[T Object] struct {
+	// Name is how conditions and logs refer to it, such as "network default". It is unique in the cluster.
+	Name string
+
+	Get    func() (T, error)
+	Delete Call
+	// Insert is nil if the resource must exist already.
+	Insert Call
+	// Updates, if set, compares a resource of ours with the spec.
+	Updates func(actual T) []Update
+	// Borrow, if set, allows the use of a resource that is not ours. It returns where that falls short of the spec.
+	Borrow func(actual T) []diff.Change
+}
+
+// State is what a pass knows of a resource.
+type State int
+
+const (
+	// Unknown means that the read failed or a write is under way; the pass has recorded which.
+	Unknown State = iota
+	// Absent means that it does not exist.
+	Absent
+	// Foreign means that it exists without the cluster's mark.
+	Foreign
+	// Owned means that it exists with the cluster's mark.
+	Owned
+)
+
+// Observe reads the resource.
+func (r Resource[T]) Observe(p *Pass) (actual T, state State) {
+	if p.memory.writes[r.Name] != nil {
+		return actual, Unknown
+	}
+	actual, err := r.Get()
+	switch {
+	case gce.IsNotFound(err):
+		return actual, Absent
+	case err != nil:
+		p.Fail("reading "+r.Name, err)
+		return actual, Unknown
+	case p.Owner.Owns(actual.GetDescription()):
+		return actual, Owned
+	default:
+		return actual, Foreign
+	}
+}
+
+// Ensure starts the next write that the resource needs, if any, and reports whether others can build on it.
+func (r Resource[T]) Ensure(ctx context.Context, p *Pass) (actual T, usable bool) {
+	actual, state := r.Observe(p)
+	switch {
+	case state == Owned:
+		r.update(ctx, p, actual)
+		return actual, true
+	case state == Absent && r.Insert == nil:
+		p.Report(infrav1.ClusterInvalidSpecReason, "%s does not exist", r.Name)
+	case state == Absent:
+		if p.start(r.Name, "creating", r.Insert) {
+			logr.FromContextOrDiscard(ctx).Info("Creating resource", "resource", r.Name)
+		}
+	case state == Foreign && r.Borrow == nil:
+		p.Report(infrav1.ClusterForeignResourceReason, "%s exists without the mark %q in its description, and is left alone", r.Name, p.Owner.Mark())
+	case state == Foreign:
+		shortfall := r.Borrow(actual)
+		if len(shortfall) > 0 {
+			p.Report(infrav1.ClusterForeignResourceReason, "%s is not this cluster's to change, and differs from the spec (%s)", r.Name, describe(shortfall))
+		}
+		return actual, len(shortfall) == 0
+	}
+	return actual, false
+}
+
+func (r Resource[T]) update(ctx context.Context, p *Pass, actual T) {
+	if r.Updates == nil {
+		return
+	}
+	var next Update
+	for _, update := range r.Updates(actual) {
+		switch {
+		case len(update.Changes) == 0:
+		case update.Call == nil:
+			p.Report(infrav1.ClusterInvalidSpecReason, "Compute Engine cannot make this change to %s (%s)", r.Name, describe(update.Changes))
+		case next.Call == nil:
+			next = update
+		}
+	}
+	p.memory.diffs.Log(ctx, r.Name, next.Changes)
+	if next.Call != nil {
+		p.start(r.Name, "updating", next.Call)
+	}
+}
+
+// Remove starts deleting the resource if it is ours, and reports whether nothing of ours is left of it.
+func (r Resource[T]) Remove(ctx context.Context, p *Pass) bool {
+	_, state := r.Observe(p)
+	if state == Owned && p.start(r.Name, "deleting", r.Delete) {
+		p.memory.diffs.Log(ctx, r.Name, nil)
+		logr.FromContextOrDiscard(ctx).Info("Deleting resource", "resource", r.Name)
+	}
+	return state == Absent || state == Foreign
+}
+
+// Path returns a resource's URL from "projects/" on, which is the part that all its spellings share.
+func Path(url string) string {
+	return url[max(strings.Index(url, "projects/"), 0):]
+}
+
+func describe(changes []diff.Change) string {
+	var parts []string
+	for _, change := range changes[:min(len(changes), maxReported)] {
+		parts = append(parts, change.String())
+	}
+	return strings.Join(parts, ", ")
+}
