@@ -1,0 +1,329 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: gcpmachinepoolmachines.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: GCPMachinePoolMachine
+    listKind: GCPMachinePoolMachineList
+    plural: gcpmachinepoolmachines
+    shortNames:
+    - gcpmpm
+    singular: gcpmachinepoolmachine
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.zone
+      name: Zone
+      type: string
+    - jsonPath: .status.step
+      name: Step
+      type: string
+    - jsonPath: .status.nodeRef.name
+      name: Node
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.latestModelApplied
+      name: Latest model
+      type: boolean
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].message
+      name: Why not
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: GCPMachinePoolMachine is one VM of a GCPMachinePool, and has
+          its name. The provider makes it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GCPMachinePoolMachineSpec is written by the provider. It
+              is what must outlive a restart or a clusterctl move.
+            properties:
+              inheritedDrift:
+                description: |-
+                  inheritedDrift lists the label keys that had been changed from outside on the VM that this one replaces.
+                  The same drift on this VM shows that another tool is at work, and is no cause to replace it again.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: atomic
+              instanceID:
+                description: instanceID is Compute's numeric ID of the VM. A repair
+                  may change it.
+                maxLength: 20
+                type: string
+              intent:
+                description: intent records why the VM was made and why it is going.
+                properties:
+                  attempt:
+                    description: attempt counts the VMs in a row before this one that
+                      failed. Repair backs off by it.
+                    format: int32
+                    type: integer
+                  canary:
+                    description: canary is true when this VM was made to prove a revision.
+                    type: boolean
+                  owed:
+                    description: owed is true while this VM is going and still needs
+                      a successor, so that its place counts towards the pool's size.
+                    type: boolean
+                  replaces:
+                    description: replaces names the VM that this one was made to replace.
+                    maxLength: 63
+                    type: string
+                  retiring:
+                    description: retiring says why this VM is going. It is never taken
+                      back.
+                    maxLength: 63
+                    type: string
+                  surge:
+                    description: surge is true while this VM is an extra that does
+                      not count towards the pool's size.
+                    type: boolean
+                type: object
+              providerID:
+                description: providerID is set once the VM is a member of the pool's
+                  group. From then on the VM is never created again.
+                maxLength: 512
+                type: string
+              zone:
+                description: zone holds the VM.
+                maxLength: 63
+                type: string
+            type: object
+          status:
+            description: GCPMachinePoolMachineStatus is what was last observed of
+              a VM.
+            properties:
+              addresses:
+                description: addresses are the VM's addresses.
+                items:
+                  description: MachineAddress contains information for the node's
+                    address.
+                  properties:
+                    address:
+                      description: address is the machine address.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    type:
+                      description: type is the machine address type, one of Hostname,
+                        ExternalIP, InternalIP, ExternalDNS or InternalDNS.
+                      enum:
+                      - Hostname
+                      - ExternalIP
+                      - InternalIP
+                      - ExternalDNS
+                      - InternalDNS
+                      type: string
+                  required:
+                  - address
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              conditions:
+                description: conditions are Ready, UpToDate and Deleting. A stale
+                  VM that is running stays Ready.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              drift:
+                description: drift says why latestModelApplied is false.
+                items:
+                  description: Drift is one difference between a VM and the spec.
+                    A secret value shows only as "changed".
+                  properties:
+                    actual:
+                      description: actual is the VM's value. It is absent when the
+                        VM has none.
+                      type: string
+                    desired:
+                      description: desired is the spec's value. It is absent when
+                        the spec has none.
+                      type: string
+                    field:
+                      description: field is named as in the spec, such as image or
+                        additionalLabels.team.
+                      type: string
+                  required:
+                  - field
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              failureDomain:
+                description: failureDomain is the VM's zone.
+                type: string
+              initialization:
+                description: initialization tells Cluster API that the VM has run.
+                properties:
+                  provisioned:
+                    description: provisioned is true once the infrastructure exists.
+                    type: boolean
+                type: object
+              instanceName:
+                description: instanceName is the VM's name.
+                type: string
+              instanceState:
+                description: instanceState is Compute's status of the VM, such as
+                  RUNNING.
+                type: string
+              interruptible:
+                description: interruptible is true for a Spot or preemptible VM.
+                type: boolean
+              latestModelApplied:
+                description: |-
+                  latestModelApplied says whether the VM's boot image, labels and recorded model match the spec.
+                  It is absent until the VM has been examined.
+                type: boolean
+              nodeRef:
+                description: nodeRef names the VM's Node.
+                properties:
+                  apiVersion:
+                    description: API version of the referent.
+                    type: string
+                  fieldPath:
+                    description: |-
+                      If referring to a piece of an object instead of an entire object, this string
+                      should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2].
+                      For example, if the object reference is to a container within a pod, this would take on a value like:
+                      "spec.containers{name}" (where "name" refers to the name of the container that triggered
+                      the event) or if no container name is specified "spec.containers[2]" (container with
+                      index 2 in this pod). This syntax is chosen only to have some well-defined way of
+                      referencing a part of an object.
+                    type: string
+                  kind:
+                    description: |-
+                      Kind of the referent.
+                      More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+                    type: string
+                  name:
+                    description: |-
+                      Name of the referent.
+                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                    type: string
+                  namespace:
+                    description: |-
+                      Namespace of the referent.
+                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/
+                    type: string
+                  resourceVersion:
+                    description: |-
+                      Specific resourceVersion to which this reference is made, if any.
+                      More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency
+                    type: string
+                  uid:
+                    description: |-
+                      UID of the referent.
+                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              ready:
+                description: ready is true while the VM is running.
+                type: boolean
+              revision:
+                description: revision is the number of the revision that the VM was
+                  made from, while the history holds it.
+                format: int64
+                type: integer
+              step:
+                description: step is Creating, Joining, Running, Draining or Deleting.
+                type: string
+              version:
+                description: version is the Node's kubelet version.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,810 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: gcpmachinepooltemplates.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: GCPMachinePoolTemplate
+    listKind: GCPMachinePoolTemplateList
+    plural: gcpmachinepooltemplates
+    shortNames:
+    - gcpmpt
+    singular: gcpmachinepooltemplate
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: GCPMachinePoolTemplate describes a GCPMachinePool for a ClusterClass.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GCPMachinePoolTemplateSpec wraps the pool that a ClusterClass
+              stamps out.
+            properties:
+              template:
+                description: template is the pool to make.
+                properties:
+                  metadata:
+                    description: metadata holds labels and annotations for the pool.
+                    minProperties: 1
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          annotations is an unstructured key value map stored with a resource that may be
+                          set by external tools to store and retrieve arbitrary metadata. They are not
+                          queryable and should be preserved when modifying objects.
+                          More info: http://kubernetes.io/docs/user-guide/annotations
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          labels is a map of string keys and values that can be used to organize and categorize
+                          (scope and select) objects. May match selectors of replication controllers
+                          and services.
+                          More info: http://kubernetes.io/docs/user-guide/labels
+                        type: object
+                    type: object
+                  spec:
+                    description: spec is the pool's spec.
+                    properties:
+                      additionalDisks:
+                        description: AdditionalDisks are created and deleted with
+                          the VM.
+                        items:
+                          description: AttachedDiskSpec describes a disk other than
+                            the boot disk.
+                          properties:
+                            deviceType:
+                              description: DeviceType is the type of the disk. Defaults
+                                to pd-standard.
+                              maxLength: 63
+                              pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            encryptionKey:
+                              description: EncryptionKey encrypts the disk. Defaults
+                                to a key that Google manages.
+                              properties:
+                                keyType:
+                                  description: KeyType is Managed or Supplied.
+                                  enum:
+                                  - Managed
+                                  - Supplied
+                                  type: string
+                                kmsKeyServiceAccount:
+                                  description: KMSKeyServiceAccount is the account
+                                    that uses the KMS key. Defaults to the Compute
+                                    Engine service agent.
+                                  maxLength: 254
+                                  type: string
+                                managedKey:
+                                  description: ManagedKey is a key in Cloud KMS.
+                                  properties:
+                                    kmsKeyName:
+                                      description: KMSKeyName has the form projects/P/locations/L/keyRings/R/cryptoKeys/K.
+                                      maxLength: 512
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - kmsKeyName
+                                  type: object
+                                suppliedKey:
+                                  description: SuppliedKey is the key itself.
+                                  properties:
+                                    rawKey:
+                                      description: RawKey is a 256-bit key in base64.
+                                      format: byte
+                                      type: string
+                                    rsaEncryptedKey:
+                                      description: RSAEncryptedKey is a 256-bit key
+                                        wrapped with Google's public RSA certificate,
+                                        in base64.
+                                      format: byte
+                                      type: string
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: exactly one of rawKey and rsaEncryptedKey
+                                      must be set
+                                    rule: has(self.rawKey) != has(self.rsaEncryptedKey)
+                              required:
+                              - keyType
+                              type: object
+                              x-kubernetes-validations:
+                              - message: managedKey must be set if and only if keyType
+                                  is Managed
+                                rule: has(self.managedKey) == (self.keyType == 'Managed')
+                              - message: suppliedKey must be set if and only if keyType
+                                  is Supplied
+                                rule: has(self.suppliedKey) == (self.keyType == 'Supplied')
+                            size:
+                              description: Size of the disk in GB. Defaults to 30.
+                                A local-ssd always has 375.
+                              format: int64
+                              maximum: 65536
+                              minimum: 0
+                              type: integer
+                          type: object
+                        maxItems: 127
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      additionalLabels:
+                        additionalProperties:
+                          type: string
+                        description: AdditionalLabels are put on the VM and its boot
+                          disk. They override the cluster's.
+                        maxProperties: 62
+                        type: object
+                      additionalMetadata:
+                        description: AdditionalMetadata is added to the VM's metadata.
+                          The provider treats the values as secrets.
+                        items:
+                          description: MetadataItem is one entry of a VM's metadata.
+                          properties:
+                            key:
+                              description: Key has letters, digits, '-' and '_'.
+                              maxLength: 127
+                              pattern: ^[a-zA-Z0-9_-]+$
+                              type: string
+                            value:
+                              description: Value has at most 256 KiB.
+                              type: string
+                          required:
+                          - key
+                          type: object
+                        maxItems: 256
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - key
+                        x-kubernetes-list-type: map
+                      additionalNetworkTags:
+                        description: AdditionalNetworkTags are added to the tags <cluster>
+                          and <cluster>-<role>.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        maxItems: 62
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      aliasIPRanges:
+                        description: AliasIPRanges are extra address ranges routed
+                          to the VM.
+                        items:
+                          description: AliasIPRange is an extra address range of a
+                            VM.
+                          properties:
+                            ipCidrRange:
+                              description: IPCidrRange is a netmask such as /24, a
+                                CIDR range or one address. A pool takes only a netmask.
+                              maxLength: 43
+                              minLength: 2
+                              type: string
+                            subnetworkRangeName:
+                              description: SubnetworkRangeName is the secondary range
+                                to allocate from. Defaults to the subnet's primary
+                                range.
+                              maxLength: 63
+                              type: string
+                          required:
+                          - ipCidrRange
+                          type: object
+                        maxItems: 100
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      confidentialCompute:
+                        description: |-
+                          ConfidentialCompute picks a Confidential VM technology. Enabled means AMDEncryptedVirtualization.
+                          Defaults to Disabled.
+                        enum:
+                        - ""
+                        - Enabled
+                        - Disabled
+                        - AMDEncryptedVirtualization
+                        - AMDEncryptedVirtualizationNestedPaging
+                        - IntelTrustedDomainExtensions
+                        type: string
+                      drift:
+                        default: {}
+                        description: drift says which differences make a VM stale,
+                          and how labels are mended.
+                        properties:
+                          bootstrapData:
+                            default: Ignore
+                            description: |-
+                              bootstrapData is Ignore, so that new content in the same bootstrap Secret reaches new VMs only,
+                              or Replace, so that it makes VMs stale. A new join token never does.
+                            enum:
+                            - ""
+                            - Ignore
+                            - Replace
+                            type: string
+                          ignoreLabels:
+                            description: |-
+                              ignoreLabels are globs for the keys of labels that other tools put on VMs.
+                              A key named in additionalLabels is compared regardless.
+                            items:
+                              maxLength: 128
+                              type: string
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          labelUpdate:
+                            default: Replace
+                            description: labelUpdate is Replace, or InPlace to relabel
+                              a VM whose only drift is labels.
+                            enum:
+                            - ""
+                            - Replace
+                            - InPlace
+                            type: string
+                        type: object
+                      guestAccelerators:
+                        description: GuestAccelerators are the GPUs attached to the
+                          VM.
+                        items:
+                          description: Accelerator is a number of GPUs of one type.
+                          properties:
+                            count:
+                              description: Count is the number of cards. Defaults
+                                to 1.
+                              format: int64
+                              maximum: 64
+                              minimum: 0
+                              type: integer
+                            type:
+                              description: Type is the accelerator type, such as nvidia-tesla-t4.
+                              maxLength: 512
+                              type: string
+                          type: object
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      image:
+                        description: |-
+                          Image is the boot image: a name in the cluster's project, a partial path or a full URL.
+                          It may name a family by path. It wins over imageFamily.
+                        maxLength: 512
+                        type: string
+                      imageFamily:
+                        description: |-
+                          ImageFamily is the family whose newest image is booted: a name in the cluster's project, a partial
+                          path or a full URL. Defaults to capi-ubuntu-1804-k8s-v<major>-<minor>.
+                        maxLength: 512
+                        type: string
+                      imageFamilyPolicy:
+                        default: Pin
+                        description: |-
+                          imageFamilyPolicy is Pin, to keep the image that a family named when it was first resolved,
+                          or Follow, to roll the pool whenever the family has a newer image.
+                        enum:
+                        - ""
+                        - Pin
+                        - Follow
+                        type: string
+                      instanceType:
+                        description: InstanceType is the machine type, such as n2-standard-4.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      ipForwarding:
+                        default: Enabled
+                        description: IPForwarding lets the VM send and receive packets
+                          for addresses other than its own.
+                        enum:
+                        - ""
+                        - Enabled
+                        - Disabled
+                        type: string
+                      location:
+                        description: location, when set, must be the cluster's region
+                          or one of its zones.
+                        maxLength: 63
+                        type: string
+                      minCPUPlatform:
+                        description: MinCPUPlatform is the oldest CPU platform the
+                          VM may run on, such as "Intel Ice Lake".
+                        maxLength: 63
+                        type: string
+                      network:
+                        description: network, when set, must be the cluster's network.
+                        maxLength: 256
+                        type: string
+                      nodeDrainTimeout:
+                        description: |-
+                          nodeDrainTimeout is how long a drain may take before the VM is deleted regardless. Unset or 0s means no limit.
+                          The MachinePool's spec.template.spec.deletion.nodeDrainTimeoutSeconds wins where it is set.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 10m or 1h30m
+                          rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))*)$')
+                      nodeTemplate:
+                        description: nodeTemplate is kept on every Node of the pool.
+                          Changing it replaces no VM.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: annotations for each Node.
+                            maxProperties: 64
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: labels for each Node.
+                            maxProperties: 64
+                            type: object
+                          taints:
+                            description: taints for each Node. A taint is identified
+                              by its key and effect.
+                            items:
+                              description: Taint is a Node taint.
+                              properties:
+                                effect:
+                                  description: effect is NoSchedule, PreferNoSchedule
+                                    or NoExecute.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: key of the taint.
+                                  type: string
+                                value:
+                                  description: value of the taint.
+                                  type: string
+                              required:
+                              - effect
+                              - key
+                              type: object
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      onHostMaintenance:
+                        description: |-
+                          OnHostMaintenance is Migrate or Terminate. Defaults to Terminate for Spot, preemptible and
+                          confidential VMs and those with accelerators, and to Migrate for the rest.
+                        enum:
+                        - ""
+                        - Migrate
+                        - Terminate
+                        type: string
+                      preemptible:
+                        description: Preemptible makes a preemptible VM, which lasts
+                          at most 24 hours. Prefer provisioningModel Spot.
+                        type: boolean
+                      providerID:
+                        description: |-
+                          providerID is accepted for existing manifests and must be empty: a pool has one group for each zone,
+                          and status.instanceGroups lists them.
+                        maxLength: 0
+                        type: string
+                      providerIDList:
+                        description: providerIDList names the pool's VMs. The provider
+                          writes it.
+                        items:
+                          maxLength: 512
+                          type: string
+                        maxItems: 10000
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      provisioningModel:
+                        description: ProvisioningModel is Standard (the default) or
+                          Spot.
+                        enum:
+                        - ""
+                        - Standard
+                        - Spot
+                        type: string
+                      publicIP:
+                        description: PublicIP gives the VM an ephemeral external address.
+                        type: boolean
+                      resourceManagerTags:
+                        description: ResourceManagerTags are bound to the VM and its
+                          disks. They override the cluster's.
+                        items:
+                          description: ResourceManagerTag names an existing tag value.
+                          properties:
+                            key:
+                              description: Key is the short name of the tag key.
+                              maxLength: 256
+                              minLength: 1
+                              pattern: ^[^/]+$
+                              type: string
+                            parentID:
+                              description: ParentID is the ID of the organization
+                                or project that defines the tag.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            value:
+                              description: Value is the short name of the tag value.
+                              maxLength: 256
+                              minLength: 1
+                              pattern: ^[^/]+$
+                              type: string
+                          required:
+                          - key
+                          - parentID
+                          - value
+                          type: object
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      revisionHistoryLimit:
+                        default: 5
+                        description: revisionHistoryLimit is how many earlier revisions
+                          are kept, besides those still in use.
+                        format: int32
+                        maximum: 20
+                        minimum: 0
+                        type: integer
+                      rootDeviceSize:
+                        description: RootDeviceSize is the size of the boot disk in
+                          GB. Defaults to 30.
+                        format: int64
+                        maximum: 65536
+                        minimum: 0
+                        type: integer
+                      rootDeviceType:
+                        description: RootDeviceType is the type of the boot disk.
+                          Defaults to pd-standard.
+                        maxLength: 63
+                        pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
+                        type: string
+                      rootDiskEncryptionKey:
+                        description: RootDiskEncryptionKey encrypts the boot disk.
+                          Defaults to a key that Google manages.
+                        properties:
+                          keyType:
+                            description: KeyType is Managed or Supplied.
+                            enum:
+                            - Managed
+                            - Supplied
+                            type: string
+                          kmsKeyServiceAccount:
+                            description: KMSKeyServiceAccount is the account that
+                              uses the KMS key. Defaults to the Compute Engine service
+                              agent.
+                            maxLength: 254
+                            type: string
+                          managedKey:
+                            description: ManagedKey is a key in Cloud KMS.
+                            properties:
+                              kmsKeyName:
+                                description: KMSKeyName has the form projects/P/locations/L/keyRings/R/cryptoKeys/K.
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                            required:
+                            - kmsKeyName
+                            type: object
+                          suppliedKey:
+                            description: SuppliedKey is the key itself.
+                            properties:
+                              rawKey:
+                                description: RawKey is a 256-bit key in base64.
+                                format: byte
+                                type: string
+                              rsaEncryptedKey:
+                                description: RSAEncryptedKey is a 256-bit key wrapped
+                                  with Google's public RSA certificate, in base64.
+                                format: byte
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: exactly one of rawKey and rsaEncryptedKey must
+                                be set
+                              rule: has(self.rawKey) != has(self.rsaEncryptedKey)
+                        required:
+                        - keyType
+                        type: object
+                        x-kubernetes-validations:
+                        - message: managedKey must be set if and only if keyType is
+                            Managed
+                          rule: has(self.managedKey) == (self.keyType == 'Managed')
+                        - message: suppliedKey must be set if and only if keyType
+                            is Supplied
+                          rule: has(self.suppliedKey) == (self.keyType == 'Supplied')
+                      serviceAccounts:
+                        description: |-
+                          ServiceAccount is the VM's identity. Defaults to the project's default account with the
+                          cloud-platform scope.
+                        properties:
+                          email:
+                            description: Email of the account. Defaults to the project's
+                              default account.
+                            maxLength: 254
+                            type: string
+                          scopes:
+                            description: Scopes are OAuth scopes, as URLs or by their
+                              last segment. Defaults to cloud-platform.
+                            items:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      shieldedInstanceConfig:
+                        description: ShieldedInstanceConfig sets the Shielded VM options.
+                        properties:
+                          integrityMonitoring:
+                            description: IntegrityMonitoring compares each boot with
+                              a baseline. It needs the vTPM. Defaults to Enabled.
+                            enum:
+                            - ""
+                            - Enabled
+                            - Disabled
+                            type: string
+                          secureBoot:
+                            description: SecureBoot boots only signed software. Defaults
+                              to Disabled.
+                            enum:
+                            - ""
+                            - Enabled
+                            - Disabled
+                            type: string
+                          virtualizedTrustedPlatformModule:
+                            description: VirtualizedTrustedPlatformModule gives the
+                              VM a vTPM. Defaults to Enabled.
+                            enum:
+                            - ""
+                            - Enabled
+                            - Disabled
+                            type: string
+                        type: object
+                      strategy:
+                        default: {}
+                        description: strategy says how and when stale VMs are replaced.
+                        properties:
+                          canary:
+                            description: canary makes the first VMs of a revision
+                              prove themselves before the rest follow.
+                            properties:
+                              replicas:
+                                default: 1
+                                description: replicas is how many VMs are replaced
+                                  first. A smaller pool uses all that it has.
+                                format: int32
+                                minimum: 1
+                                type: integer
+                              soak:
+                                description: soak is how long they must stay available
+                                  and pass every health gate, without a break.
+                                maxLength: 24
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a duration such as 90s, 10m or
+                                    1h30m
+                                  rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))*)$')
+                            type: object
+                          healthGates:
+                            description: healthGates are checks that a new VM must
+                              pass, besides being available, before an old one goes.
+                            items:
+                              description: HealthGate is one check on a new VM's Node.
+                              properties:
+                                daemonSet:
+                                  description: daemonSet passes while that DaemonSet's
+                                    pod on the Node is Ready. It fails when there
+                                    is no such DaemonSet.
+                                  properties:
+                                    name:
+                                      description: name of the DaemonSet.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    namespace:
+                                      description: namespace of the DaemonSet.
+                                      maxLength: 63
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  - namespace
+                                  type: object
+                                nodeCondition:
+                                  description: nodeCondition passes while the Node
+                                    has that condition with that status.
+                                  properties:
+                                    status:
+                                      description: status is "True", "False" or "Unknown".
+                                        Quote it in YAML.
+                                      enum:
+                                      - "True"
+                                      - "False"
+                                      - Unknown
+                                      type: string
+                                    type:
+                                      description: type of the condition, such as
+                                        KernelDeadlock.
+                                      type: string
+                                  required:
+                                  - status
+                                  - type
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set exactly one of daemonSet and nodeCondition
+                                rule: has(self.daemonSet) != has(self.nodeCondition)
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          loadBalancerDrainDelay:
+                            description: loadBalancerDrainDelay is how long a Node
+                              stays out of external load balancers before its VM is
+                              deleted.
+                            maxLength: 24
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 90s, 10m or 1h30m
+                              rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))*)$')
+                          onFailure:
+                            default: Halt
+                            description: onFailure is Halt, or Rollback to return
+                              to the last good revision.
+                            enum:
+                            - ""
+                            - Halt
+                            - Rollback
+                            type: string
+                          paused:
+                            description: paused keeps replacements from starting.
+                              Scaling, repair and join token rotation go on.
+                            type: boolean
+                          progressDeadline:
+                            default: 15m
+                            description: progressDeadline is how long a new VM has
+                              to become available and pass the health gates. 0s means
+                              no limit.
+                            maxLength: 24
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 90s, 10m or 1h30m
+                              rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))*)$')
+                          rollingUpdate:
+                            default: {}
+                            description: rollingUpdate sets the budgets of a rollout.
+                            properties:
+                              deletePolicy:
+                                default: Oldest
+                                description: 'deletePolicy orders VMs that are otherwise
+                                  alike for removal: Oldest, Newest or Random.'
+                                enum:
+                                - ""
+                                - Oldest
+                                - Newest
+                                - Random
+                                type: string
+                              maxSurge:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                default: 1
+                                description: 'maxSurge is how many VMs may exist above
+                                  replicas: a number, or a percentage rounded up.'
+                                x-kubernetes-int-or-string: true
+                              maxUnavailable:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                default: 0
+                                description: 'maxUnavailable is how far available
+                                  Nodes may fall below replicas: a number, or a percentage
+                                  rounded down.'
+                                x-kubernetes-int-or-string: true
+                              whenExternallyManaged:
+                                default: Hold
+                                description: |-
+                                  whenExternallyManaged applies while the MachinePool has the annotation cluster.x-k8s.io/replicas-managed-by:
+                                  Hold only marks stale VMs, and Replace rolls the pool beside the autoscaler.
+                                enum:
+                                - ""
+                                - Hold
+                                - Replace
+                                type: string
+                            type: object
+                          type:
+                            default: RollingUpdate
+                            description: type is RollingUpdate, or OnDelete to mark
+                              stale VMs but replace only those whose Machine you delete.
+                            enum:
+                            - ""
+                            - RollingUpdate
+                            - OnDelete
+                            type: string
+                          windows:
+                            description: windows are the times at which replacements
+                              may start. With none, they may start at any time.
+                            items:
+                              description: Window is a recurring time at which replacements
+                                may start.
+                              properties:
+                                duration:
+                                  description: duration is how long it stays open.
+                                  maxLength: 24
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a duration such as 90s, 10m or
+                                      1h30m
+                                    rule: self.matches('^(0|([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))*)$')
+                                schedule:
+                                  description: schedule is when the window opens,
+                                    as a five-field cron expression.
+                                  maxLength: 256
+                                  minLength: 1
+                                  type: string
+                                timeZone:
+                                  description: timeZone is an IANA name such as Europe/Berlin.
+                                    The default is UTC.
+                                  maxLength: 64
+                                  type: string
+                              required:
+                              - duration
+                              - schedule
+                              type: object
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      subnet:
+                        description: Subnet is the name of a subnet of the cluster's
+                          network, in the cluster's region. It is immutable.
+                        maxLength: 512
+                        type: string
+                      zone:
+                        description: zone holds all VMs when the MachinePool has no
+                          failureDomains. With neither, the pool uses all of the cluster's
+                          zones.
+                        maxLength: 63
+                        type: string
+                    required:
+                    - instanceType
+                    type: object
+                    x-kubernetes-validations:
+                    - message: providerIDList is written by the provider and cannot
+                        be in a template
+                      rule: '!has(self.providerIDList) || size(self.providerIDList)
+                        == 0'
+                required:
+                - spec
+                type: object
+            required:
+            - template
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true

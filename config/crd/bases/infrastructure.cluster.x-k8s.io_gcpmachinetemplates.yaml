@@ -1,0 +1,488 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: gcpmachinetemplates.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: GCPMachineTemplate
+    listKind: GCPMachineTemplateList
+    plural: gcpmachinetemplates
+    singular: gcpmachinetemplate
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.spec.instanceType
+      name: Type
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: GCPMachineTemplate is a template for the GCPMachines of a control
+          plane or a MachineDeployment.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GCPMachineTemplateSpec holds the template.
+            properties:
+              template:
+                description: Template is what GCPMachines are made from. Its spec
+                  is immutable.
+                properties:
+                  metadata:
+                    description: ObjectMeta holds the labels and annotations of each
+                      GCPMachine.
+                    minProperties: 1
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          annotations is an unstructured key value map stored with a resource that may be
+                          set by external tools to store and retrieve arbitrary metadata. They are not
+                          queryable and should be preserved when modifying objects.
+                          More info: http://kubernetes.io/docs/user-guide/annotations
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          labels is a map of string keys and values that can be used to organize and categorize
+                          (scope and select) objects. May match selectors of replication controllers
+                          and services.
+                          More info: http://kubernetes.io/docs/user-guide/labels
+                        type: object
+                    type: object
+                  spec:
+                    description: Spec is the spec of each GCPMachine.
+                    properties:
+                      additionalDisks:
+                        description: AdditionalDisks are created and deleted with
+                          the VM.
+                        items:
+                          description: AttachedDiskSpec describes a disk other than
+                            the boot disk.
+                          properties:
+                            deviceType:
+                              description: DeviceType is the type of the disk. Defaults
+                                to pd-standard.
+                              maxLength: 63
+                              pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            encryptionKey:
+                              description: EncryptionKey encrypts the disk. Defaults
+                                to a key that Google manages.
+                              properties:
+                                keyType:
+                                  description: KeyType is Managed or Supplied.
+                                  enum:
+                                  - Managed
+                                  - Supplied
+                                  type: string
+                                kmsKeyServiceAccount:
+                                  description: KMSKeyServiceAccount is the account
+                                    that uses the KMS key. Defaults to the Compute
+                                    Engine service agent.
+                                  maxLength: 254
+                                  type: string
+                                managedKey:
+                                  description: ManagedKey is a key in Cloud KMS.
+                                  properties:
+                                    kmsKeyName:
+                                      description: KMSKeyName has the form projects/P/locations/L/keyRings/R/cryptoKeys/K.
+                                      maxLength: 512
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - kmsKeyName
+                                  type: object
+                                suppliedKey:
+                                  description: SuppliedKey is the key itself.
+                                  properties:
+                                    rawKey:
+                                      description: RawKey is a 256-bit key in base64.
+                                      format: byte
+                                      type: string
+                                    rsaEncryptedKey:
+                                      description: RSAEncryptedKey is a 256-bit key
+                                        wrapped with Google's public RSA certificate,
+                                        in base64.
+                                      format: byte
+                                      type: string
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: exactly one of rawKey and rsaEncryptedKey
+                                      must be set
+                                    rule: has(self.rawKey) != has(self.rsaEncryptedKey)
+                              required:
+                              - keyType
+                              type: object
+                              x-kubernetes-validations:
+                              - message: managedKey must be set if and only if keyType
+                                  is Managed
+                                rule: has(self.managedKey) == (self.keyType == 'Managed')
+                              - message: suppliedKey must be set if and only if keyType
+                                  is Supplied
+                                rule: has(self.suppliedKey) == (self.keyType == 'Supplied')
+                            size:
+                              description: Size of the disk in GB. Defaults to 30.
+                                A local-ssd always has 375.
+                              format: int64
+                              maximum: 65536
+                              minimum: 0
+                              type: integer
+                          type: object
+                        maxItems: 127
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      additionalLabels:
+                        additionalProperties:
+                          type: string
+                        description: AdditionalLabels are put on the VM and its boot
+                          disk. They override the cluster's.
+                        maxProperties: 62
+                        type: object
+                      additionalMetadata:
+                        description: AdditionalMetadata is added to the VM's metadata.
+                          The provider treats the values as secrets.
+                        items:
+                          description: MetadataItem is one entry of a VM's metadata.
+                          properties:
+                            key:
+                              description: Key has letters, digits, '-' and '_'.
+                              maxLength: 127
+                              pattern: ^[a-zA-Z0-9_-]+$
+                              type: string
+                            value:
+                              description: Value has at most 256 KiB.
+                              type: string
+                          required:
+                          - key
+                          type: object
+                        maxItems: 256
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - key
+                        x-kubernetes-list-type: map
+                      additionalNetworkTags:
+                        description: AdditionalNetworkTags are added to the tags <cluster>
+                          and <cluster>-<role>.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        maxItems: 62
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      aliasIPRanges:
+                        description: AliasIPRanges are extra address ranges routed
+                          to the VM.
+                        items:
+                          description: AliasIPRange is an extra address range of a
+                            VM.
+                          properties:
+                            ipCidrRange:
+                              description: IPCidrRange is a netmask such as /24, a
+                                CIDR range or one address. A pool takes only a netmask.
+                              maxLength: 43
+                              minLength: 2
+                              type: string
+                            subnetworkRangeName:
+                              description: SubnetworkRangeName is the secondary range
+                                to allocate from. Defaults to the subnet's primary
+                                range.
+                              maxLength: 63
+                              type: string
+                          required:
+                          - ipCidrRange
+                          type: object
+                        maxItems: 100
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      confidentialCompute:
+                        description: |-
+                          ConfidentialCompute picks a Confidential VM technology. Enabled means AMDEncryptedVirtualization.
+                          Defaults to Disabled.
+                        enum:
+                        - ""
+                        - Enabled
+                        - Disabled
+                        - AMDEncryptedVirtualization
+                        - AMDEncryptedVirtualizationNestedPaging
+                        - IntelTrustedDomainExtensions
+                        type: string
+                      guestAccelerators:
+                        description: GuestAccelerators are the GPUs attached to the
+                          VM.
+                        items:
+                          description: Accelerator is a number of GPUs of one type.
+                          properties:
+                            count:
+                              description: Count is the number of cards. Defaults
+                                to 1.
+                              format: int64
+                              maximum: 64
+                              minimum: 0
+                              type: integer
+                            type:
+                              description: Type is the accelerator type, such as nvidia-tesla-t4.
+                              maxLength: 512
+                              type: string
+                          type: object
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      image:
+                        description: |-
+                          Image is the boot image: a name in the cluster's project, a partial path or a full URL.
+                          It may name a family by path. It wins over imageFamily.
+                        maxLength: 512
+                        type: string
+                      imageFamily:
+                        description: |-
+                          ImageFamily is the family whose newest image is booted: a name in the cluster's project, a partial
+                          path or a full URL. Defaults to capi-ubuntu-1804-k8s-v<major>-<minor>.
+                        maxLength: 512
+                        type: string
+                      instanceType:
+                        description: InstanceType is the machine type, such as n2-standard-4.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      ipForwarding:
+                        default: Enabled
+                        description: IPForwarding lets the VM send and receive packets
+                          for addresses other than its own.
+                        enum:
+                        - ""
+                        - Enabled
+                        - Disabled
+                        type: string
+                      minCPUPlatform:
+                        description: MinCPUPlatform is the oldest CPU platform the
+                          VM may run on, such as "Intel Ice Lake".
+                        maxLength: 63
+                        type: string
+                      onHostMaintenance:
+                        description: |-
+                          OnHostMaintenance is Migrate or Terminate. Defaults to Terminate for Spot, preemptible and
+                          confidential VMs and those with accelerators, and to Migrate for the rest.
+                        enum:
+                        - ""
+                        - Migrate
+                        - Terminate
+                        type: string
+                      preemptible:
+                        description: Preemptible makes a preemptible VM, which lasts
+                          at most 24 hours. Prefer provisioningModel Spot.
+                        type: boolean
+                      providerID:
+                        description: ProviderID is gce://<project>/<zone>/<name>.
+                          The controller sets it once the VM exists.
+                        maxLength: 512
+                        type: string
+                      provisioningModel:
+                        description: ProvisioningModel is Standard (the default) or
+                          Spot.
+                        enum:
+                        - ""
+                        - Standard
+                        - Spot
+                        type: string
+                      publicIP:
+                        description: PublicIP gives the VM an ephemeral external address.
+                        type: boolean
+                      resourceManagerTags:
+                        description: ResourceManagerTags are bound to the VM and its
+                          disks. They override the cluster's.
+                        items:
+                          description: ResourceManagerTag names an existing tag value.
+                          properties:
+                            key:
+                              description: Key is the short name of the tag key.
+                              maxLength: 256
+                              minLength: 1
+                              pattern: ^[^/]+$
+                              type: string
+                            parentID:
+                              description: ParentID is the ID of the organization
+                                or project that defines the tag.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            value:
+                              description: Value is the short name of the tag value.
+                              maxLength: 256
+                              minLength: 1
+                              pattern: ^[^/]+$
+                              type: string
+                          required:
+                          - key
+                          - parentID
+                          - value
+                          type: object
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      rootDeviceSize:
+                        description: RootDeviceSize is the size of the boot disk in
+                          GB. Defaults to 30.
+                        format: int64
+                        maximum: 65536
+                        minimum: 0
+                        type: integer
+                      rootDeviceType:
+                        description: RootDeviceType is the type of the boot disk.
+                          Defaults to pd-standard.
+                        maxLength: 63
+                        pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
+                        type: string
+                      rootDiskEncryptionKey:
+                        description: RootDiskEncryptionKey encrypts the boot disk.
+                          Defaults to a key that Google manages.
+                        properties:
+                          keyType:
+                            description: KeyType is Managed or Supplied.
+                            enum:
+                            - Managed
+                            - Supplied
+                            type: string
+                          kmsKeyServiceAccount:
+                            description: KMSKeyServiceAccount is the account that
+                              uses the KMS key. Defaults to the Compute Engine service
+                              agent.
+                            maxLength: 254
+                            type: string
+                          managedKey:
+                            description: ManagedKey is a key in Cloud KMS.
+                            properties:
+                              kmsKeyName:
+                                description: KMSKeyName has the form projects/P/locations/L/keyRings/R/cryptoKeys/K.
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                            required:
+                            - kmsKeyName
+                            type: object
+                          suppliedKey:
+                            description: SuppliedKey is the key itself.
+                            properties:
+                              rawKey:
+                                description: RawKey is a 256-bit key in base64.
+                                format: byte
+                                type: string
+                              rsaEncryptedKey:
+                                description: RSAEncryptedKey is a 256-bit key wrapped
+                                  with Google's public RSA certificate, in base64.
+                                format: byte
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: exactly one of rawKey and rsaEncryptedKey must
+                                be set
+                              rule: has(self.rawKey) != has(self.rsaEncryptedKey)
+                        required:
+                        - keyType
+                        type: object
+                        x-kubernetes-validations:
+                        - message: managedKey must be set if and only if keyType is
+                            Managed
+                          rule: has(self.managedKey) == (self.keyType == 'Managed')
+                        - message: suppliedKey must be set if and only if keyType
+                            is Supplied
+                          rule: has(self.suppliedKey) == (self.keyType == 'Supplied')
+                      serviceAccounts:
+                        description: |-
+                          ServiceAccount is the VM's identity. Defaults to the project's default account with the
+                          cloud-platform scope.
+                        properties:
+                          email:
+                            description: Email of the account. Defaults to the project's
+                              default account.
+                            maxLength: 254
+                            type: string
+                          scopes:
+                            description: Scopes are OAuth scopes, as URLs or by their
+                              last segment. Defaults to cloud-platform.
+                            items:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      shieldedInstanceConfig:
+                        description: ShieldedInstanceConfig sets the Shielded VM options.
+                        properties:
+                          integrityMonitoring:
+                            description: IntegrityMonitoring compares each boot with
+                              a baseline. It needs the vTPM. Defaults to Enabled.
+                            enum:
+                            - ""
+                            - Enabled
+                            - Disabled
+                            type: string
+                          secureBoot:
+                            description: SecureBoot boots only signed software. Defaults
+                              to Disabled.
+                            enum:
+                            - ""
+                            - Enabled
+                            - Disabled
+                            type: string
+                          virtualizedTrustedPlatformModule:
+                            description: VirtualizedTrustedPlatformModule gives the
+                              VM a vTPM. Defaults to Enabled.
+                            enum:
+                            - ""
+                            - Enabled
+                            - Disabled
+                            type: string
+                        type: object
+                      subnet:
+                        description: Subnet is the name of a subnet of the cluster's
+                          network, in the cluster's region. It is immutable.
+                        maxLength: 512
+                        type: string
+                    required:
+                    - instanceType
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - template
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
