@@ -17,6 +17,7 @@ import (
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/model"
+	"github.com/capg-pools/capg-pools/cloud/services/instances"
 )
 
 // errMachineReleased ends the pass that drops the finalizer, after which there is no status to write.
@@ -101,22 +102,10 @@ func (p *machinePass) recordVM(vm *computepb.Instance) {
 	status.InstanceState = vm.GetStatus()
 	status.FailureDomain = p.id.Zone
 	status.Interruptible = model.Interruptible(p.gcpMachine.Spec.VMSpec)
-
-	status.Addresses = nil
-	add := func(kind clusterv1.MachineAddressType, address string) {
-		if address != "" {
-			status.Addresses = append(status.Addresses, clusterv1.MachineAddress{Type: kind, Address: address})
-		}
-	}
-	for _, nic := range vm.GetNetworkInterfaces() {
-		add(clusterv1.MachineInternalIP, nic.GetNetworkIP())
-		for _, access := range nic.GetAccessConfigs() {
-			add(clusterv1.MachineExternalIP, access.GetNatIP())
-		}
-	}
-	add(clusterv1.MachineInternalDNS, p.id.Name)
-	add(clusterv1.MachineInternalDNS, p.id.Name+"."+p.id.Zone+".c."+p.id.Project+".internal")
-	add(clusterv1.MachineInternalDNS, p.id.Name+".c."+p.id.Project+".internal")
+	status.Addresses = append(instances.Addresses(vm),
+		clusterv1.MachineAddress{Type: clusterv1.MachineInternalDNS, Address: p.id.Name + "." + p.id.Zone + ".c." + p.id.Project + ".internal"},
+		clusterv1.MachineAddress{Type: clusterv1.MachineInternalDNS, Address: p.id.Name + ".c." + p.id.Project + ".internal"},
+	)
 }
 
 func isStarting(vm *computepb.Instance) bool {

@@ -1,0 +1,24 @@
+package instances
+
+import (
+	"cloud.google.com/go/compute/apiv1/computepb"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
+
+// Addresses returns a VM's IP addresses and its short DNS name. It reads only the name and the network interfaces.
+func Addresses(vm *computepb.Instance) []clusterv1.MachineAddress {
+	var addresses []clusterv1.MachineAddress
+	add := func(kind clusterv1.MachineAddressType, address string) {
+		if address != "" {
+			addresses = append(addresses, clusterv1.MachineAddress{Type: kind, Address: address})
+		}
+	}
+	for _, nic := range vm.GetNetworkInterfaces() {
+		add(clusterv1.MachineInternalIP, nic.GetNetworkIP())
+		for _, access := range nic.GetAccessConfigs() {
+			add(clusterv1.MachineExternalIP, access.GetNatIP())
+		}
+	}
+	add(clusterv1.MachineInternalDNS, vm.GetName())
+	return addresses
+}
