@@ -1,0 +1,75 @@
+package harness
+
+import (
+	"strings"
+	"time"
+
+	"github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// WithKubeadm bootstraps the pool with a real KubeadmConfig of the same name, and so with join tokens.
+func WithKubeadm(edits ...func(*bootstrapv1.KubeadmConfigSpec)) PoolOption {
+	return func(o *PoolObjects) {
+		o.KubeadmConfig = &bootstrapv1.KubeadmConfig{ObjectMeta: metav1.ObjectMeta{Name: o.MachinePool.Name}}
+		o.KubeadmConfig.Spec.JoinConfiguration.NodeRegistration.Name = "{{ ds.meta_data.local_hostname }}"
+		for _, edit := range edits {
+			edit(&o.KubeadmConfig.Spec)
+		}
+		o.MachinePool.Spec.Template.Spec.Bootstrap = clusterv1.Bootstrap{ConfigRef: clusterv1.ContractVersionedObjectReference{
+			APIGroup: bootstrapv1.GroupVersion.Group, Kind: "KubeadmConfig", Name: o.KubeadmConfig.Name,
+		}}
+	}
+}
+
+func (p *Pool) kubeadmConfigName() string {
+	p.c.t.Helper()
+	return Get[clusterv1.MachinePool](p.c, p.Name).Spec.Template.Spec.Bootstrap.ConfigRef.Name
+}
+
+// Token returns the join token of the pool's KubeadmConfig.
+func (p *Pool) Token() string {
+	p.c.t.Helper()
+	return Get[bootstrapv1.KubeadmConfig](p.c, p.kubeadmConfigName()).Spec.JoinConfiguration.Discovery.BootstrapToken.Token
+}
+
+// RotateToken ages the join token until the real kubeadm controller rotates it, and returns the old one, which stays
+// valid for five minutes. That controller rotates only while the pool has as many Nodes as replicas, and otherwise
+// extends the token; to make it issue a new one then, use ExpireToken.
+func (p *Pool) RotateToken() (old string) {
+	p.c.t.Helper()
+	old = p.Token()
+	p.c.Eventually(func() string {
+		p.c.Must(update(p.c.Ctx, p.c.Workload, tokenKey(old), func(secret *corev1.Secret) {
+			secret.Data[bootstrapapi.BootstrapTokenExpirationKey] = []byte(time.Now().Add(5 * time.Minute).UTC().Format(time.RFC3339))
+		}))
+		p.WakeKubeadm()
+		return p.Token()
+	}).WithPolling(2*time.Second).ShouldNot(gomega.Equal(old), "the pool's join token")
+	return old
+}
+
+// WakeKubeadm makes the kubeadm controller look at the pool's token now, and not at its next check.
+func (p *Pool) WakeKubeadm() {
+	p.c.t.Helper()
+	Edit(p.c, p.kubeadmConfigName(), func(config *bootstrapv1.KubeadmConfig) {
+		metav1.SetMetaDataAnnotation(&config.ObjectMeta, "woken", time.Now().Format(time.RFC3339Nano))
+	})
+}
+
+// ExpireToken removes a join token, as the token cleaner does when it expires.
+func (c *Cluster) ExpireToken(token string) {
+	c.t.Helper()
+	key := tokenKey(token)
+	c.Must(c.Workload.Delete(c.Ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}))
+}
+
+func tokenKey(token string) client.ObjectKey {
+	id, _, _ := strings.Cut(token, ".")
+	return client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: bootstrapapi.BootstrapTokenSecretPrefix + id}
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	"github.com/capg-pools/capg-pools/test/sandbox"
+)
+
+// progress prints a line whenever a VM or the rollout moves on, so that it reads the same in a terminal and in a log.
+type progress struct {
+	out    io.Writer
+	began  time.Time
+	vms    map[string]string
+	reason string
+}
+
+func newProgress(out io.Writer, began time.Time) *progress { return &progress{out: out, began: began} }
+
+func (p *progress) show(s *sandbox.PoolState) error {
+	vms := describeVMs(s)
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(p.vms)) {
+		if vms[name] == "" {
+			lines = append(lines, name+"  gone")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(vms)) {
+		if vms[name] != p.vms[name] {
+			lines = append(lines, name+"  "+vms[name])
+		}
+	}
+	p.vms = vms
+	if c := conditions.Get(&s.GCPMachinePool, expv1.RollingOutCondition); c != nil && c.Reason != p.reason {
+		p.reason = c.Reason
+		if c.Message != "" {
+			lines = append(lines, "> "+c.Reason+": "+strings.Join(strings.Fields(c.Message), " "))
+		}
+	}
+	for _, line := range lines {
+		if _, err := fmt.Fprintf(p.out, "%4.0fs  %s\n", time.Since(p.began).Seconds(), line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describeVMs(s *sandbox.PoolState) map[string]string {
+	statuses := map[string]expv1.GCPMachinePoolMachineStatus{}
+	for _, machine := range s.PoolMachines {
+		statuses[machine.Name] = machine.Status
+	}
+	vms := map[string]string{}
+	for _, vm := range s.VMs {
+		status := statuses[vm.Name]
+		text := fmt.Sprintf("%-13s  %-8s", vm.Image, cmp.Or(status.Step, expv1.StepCreating))
+		if status.Step == expv1.StepRunning {
+			for _, drift := range status.Drift {
+				text += fmt.Sprintf("  stale: %s %s -> %s", drift.Field, drift.Actual, drift.Desired)
+			}
+		}
+		vms[vm.Name] = strings.TrimSpace(text)
+	}
+	return vms
+}

@@ -1,0 +1,194 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capg-pools/capg-pools/test/gcesim"
+)
+
+const (
+	// ProjectLabel names, on every Node, the simulated project of its VM.
+	ProjectLabel = keyPrefix + "project"
+
+	// These two choose which kwok, if any, runs a Node's pods.
+	kubeletRunningLabel = keyPrefix + "kubelet-running"
+	daemonsCrashLabel   = keyPrefix + "daemons-crash"
+)
+
+// guest plays kubeadm and the kubelet's part for Nodes. An image whose name ends in
+// -silent never joins, in -broken stays NotReady, and in -crashing never has a Ready DaemonSet pod.
+type guest struct {
+	workload client.Client
+	log      *slog.Logger
+}
+
+func newGuest(workload *kubernetes) (*guest, error) {
+	log, err := os.Create(workload.file("guest.log"))
+	if err != nil {
+		return nil, err
+	}
+	workload.onStop(func() { _ = log.Close() }) // Writes are unbuffered.
+	return &guest{workload: workload.client, log: slog.New(slog.NewTextHandler(log, nil))}, nil
+}
+
+func (g *guest) Booted(vm gcesim.VM) {
+	if err := g.join(context.Background(), vm); err != nil {
+		g.log.Warn("VM did not join", "project", vm.Project, "vm", vm.Name, "cause", err)
+	}
+}
+
+func (g *guest) Stopped(vm gcesim.VM) {
+	err := SetNodeCondition(context.Background(), g.workload, vm.Name, corev1.NodeReady, corev1.ConditionUnknown)
+	if client.IgnoreNotFound(err) != nil {
+		g.log.Error("Could not mark the Node of a stopped VM", "project", vm.Project, "vm", vm.Name, "cause", err)
+	}
+}
+
+// Deleted leaves the Node for Cluster API to delete.
+func (*guest) Deleted(gcesim.VM) {}
+
+func (g *guest) EvictablePods(vm gcesim.VM) []string {
+	pods, err := g.evictablePods(context.Background(), vm.Name)
+	if err != nil {
+		// An empty answer would pass for a finished drain.
+		return []string{"unknown: " + err.Error()}
+	}
+	return pods
+}
+
+func (g *guest) evictablePods(ctx context.Context, nodeName string) ([]string, error) {
+	var pods corev1.PodList
+	if err := g.workload.List(ctx, &pods, client.MatchingFields{"spec.nodeName": nodeName}); err != nil {
+		return nil, err
+	}
+	var node corev1.Node
+	if err := g.workload.Get(ctx, client.ObjectKey{Name: nodeName}, &node); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	names := []string{}
+	for _, pod := range pods.Items {
+		owner := metav1.GetControllerOf(&pod)
+		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		skipped := mirror || owner != nil && owner.Kind == "DaemonSet" || strings.EqualFold(pod.Labels[clusterv1.PodDrainLabel], "skip")
+		// Core does not wait for an evicted pod whose kubelet is gone.
+		abandoned := pod.DeletionTimestamp != nil && node.Labels[kubeletRunningLabel] != "true"
+		if !skipped && !abandoned {
+			names = append(names, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return names, nil
+}
+
+func (g *guest) join(ctx context.Context, vm gcesim.VM) error {
+	if strings.HasSuffix(vm.Image, "-silent") {
+		return fmt.Errorf("image %s never joins", vm.Image)
+	}
+	j := parseJoin(vm.Metadata["user-data"])
+	if err := g.checkToken(ctx, j); err != nil {
+		return err
+	}
+	node := nodeFor(vm, j)
+	if err := g.workload.Create(ctx, node.DeepCopy()); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	// Like a kubelet that finds its Node, a repaired VM leaves the spec as it is.
+	return patchNode(ctx, g.workload, vm.Name, node.Labels, node.Status)
+}
+
+func (g *guest) checkToken(ctx context.Context, j join) error {
+	if j.tokenID == "" {
+		return nil
+	}
+	var token corev1.Secret
+	key := client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: bootstrapapi.BootstrapTokenSecretPrefix + j.tokenID}
+	if err := g.workload.Get(ctx, key, &token); err != nil {
+		return err
+	}
+	if string(token.Data[bootstrapapi.BootstrapTokenSecretKey]) != j.tokenSecret {
+		return errors.New("the join token is wrong")
+	}
+	if expiration, expires := token.Data[bootstrapapi.BootstrapTokenExpirationKey]; expires {
+		if end, err := time.Parse(time.RFC3339, string(expiration)); err != nil || time.Now().After(end) {
+			return fmt.Errorf("join token %s expired at %s", j.tokenID, expiration)
+		}
+	}
+	return nil
+}
+
+func nodeFor(vm gcesim.VM, j join) *corev1.Node {
+	ready := corev1.ConditionTrue
+	if strings.HasSuffix(vm.Image, "-broken") {
+		ready = corev1.ConditionFalse
+	}
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewQuantity(vm.CPUs, resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(vm.MemoryMB<<20, resource.BinarySI),
+		corev1.ResourcePods:   resource.MustParse("110"),
+	}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: vm.Name, Labels: labels.Merge(j.labels, labels.Set{
+			corev1.LabelHostname: vm.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: vm.Architecture,
+			corev1.LabelTopologyZone: vm.Zone, corev1.LabelTopologyRegion: vm.Zone[:strings.LastIndex(vm.Zone, "-")],
+			corev1.LabelInstanceTypeStable: vm.MachineType,
+			ProjectLabel:                   vm.Project, kubeletRunningLabel: "true",
+			daemonsCrashLabel: strconv.FormatBool(strings.HasSuffix(vm.Image, "-crashing")),
+		})},
+		Spec: corev1.NodeSpec{ProviderID: vm.ProviderID(), Taints: j.taints},
+		Status: corev1.NodeStatus{
+			Capacity: capacity, Allocatable: capacity,
+			Addresses: []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: vm.Name}},
+			NodeInfo: corev1.NodeSystemInfo{
+				KubeletVersion: vm.KubeletVersion, OSImage: vm.Image, OperatingSystem: "linux", Architecture: vm.Architecture,
+				BootID: string(uuid.NewUUID()),
+			},
+			Conditions: []corev1.NodeCondition{
+				nodeCondition(corev1.NodeReady, ready),
+				nodeCondition(corev1.NodeMemoryPressure, corev1.ConditionFalse),
+				nodeCondition(corev1.NodeDiskPressure, corev1.ConditionFalse),
+				nodeCondition(corev1.NodePIDPressure, corev1.ConditionFalse),
+			},
+		},
+	}
+}
+
+func nodeCondition(kind corev1.NodeConditionType, status corev1.ConditionStatus) corev1.NodeCondition {
+	now := metav1.Now()
+	return corev1.NodeCondition{Type: kind, Status: status, Reason: "Simulated", LastHeartbeatTime: now, LastTransitionTime: now}
+}
+
+// SetNodeCondition sets a condition, which stays until it is set again or the VM stops or boots.
+// While Ready is Unknown the kubelet is gone, so the Node's pods neither start nor finish terminating.
+func SetNodeCondition(ctx context.Context, workload client.Client, node string, kind corev1.NodeConditionType, status corev1.ConditionStatus) error {
+	nodeLabels := map[string]string{}
+	if kind == corev1.NodeReady {
+		nodeLabels[kubeletRunningLabel] = strconv.FormatBool(status != corev1.ConditionUnknown)
+	}
+	return patchNode(ctx, workload, node, nodeLabels, map[string][]corev1.NodeCondition{"conditions": {nodeCondition(kind, status)}})
+}
+
+func patchNode(ctx context.Context, workload client.Client, name string, nodeLabels map[string]string, status any) error {
+	patch, err := json.Marshal(map[string]any{"metadata": metav1.ObjectMeta{Labels: nodeLabels}, "status": status})
+	if err != nil {
+		return err
+	}
+	return workload.Status().Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, client.RawPatch(types.StrategicMergePatchType, patch))
+}

@@ -1,0 +1,127 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+//go:embed manifests/audit-policy.yaml
+var auditPolicy []byte
+
+// kubernetes is an etcd and an API server, and the folder for everything that runs against them.
+type kubernetes struct {
+	*stack
+	root, dir string
+	server    string
+	// ca verifies the one loopback certificate that the API server and all webhooks serve.
+	ca     []byte
+	client client.WithWatch
+}
+
+func (k *kubernetes) file(name string) string { return filepath.Join(k.dir, name) }
+func (k *kubernetes) kubeconfig() string      { return k.file("kubeconfig") }
+func (k *kubernetes) auditLog() string        { return k.file("audit.log") }
+
+func (k *kubernetes) tool(name string, args ...string) command {
+	return command{path: ToolPath(k.root, name), args: args, log: k.file(name + ".log")}
+}
+
+// ToolPath is where make tools puts a program or manifest.
+func ToolPath(root, name string) string { return filepath.Join(root, "bin", "tools", name) }
+
+func startKubernetes(ctx context.Context, s *stack, root, dir string) (*kubernetes, error) {
+	port := freePort()
+	k := &kubernetes{stack: s, root: root, dir: dir, server: "https://" + loopback(port)}
+	if err := k.writeFiles(); err != nil {
+		return nil, err
+	}
+
+	etcdURL, peerURL := "http://"+loopback(freePort()), "http://"+loopback(freePort())
+	etcd, err := s.run(k.tool("etcd", "--data-dir="+k.file("etcd"), "--unsafe-no-fsync", "--log-level=warn",
+		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
+		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL))
+	if err != nil {
+		return nil, err
+	}
+	if err := etcd.waitServing(ctx, http.DefaultClient, etcdURL+"/health"); err != nil {
+		return nil, err
+	}
+
+	apiServer, err := s.run(k.tool("kube-apiserver", "--etcd-servers="+etcdURL,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--tls-cert-file="+k.file("tls.crt"), "--tls-private-key-file="+k.file("tls.key"),
+		"--token-auth-file="+k.file("tokens.csv"), "--authorization-mode=RBAC",
+		"--service-account-issuer="+k.server, "--service-account-key-file="+k.file("tls.key"),
+		"--service-account-signing-key-file="+k.file("tls.key"), "--service-cluster-ip-range=10.96.0.0/16",
+		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", "--disable-admission-plugins=ServiceAccount",
+		"--allow-privileged", "--enable-priority-and-fairness=false",
+		"--audit-policy-file="+k.file("audit-policy.yaml"), "--audit-log-path="+k.auditLog(), "--audit-log-maxsize=10000"))
+	if err != nil {
+		return nil, err
+	}
+	config, err := RESTConfig(k.kubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := apiServer.waitServing(ctx, httpClient, k.server+"/readyz"); err != nil {
+		return nil, err
+	}
+	k.client, err = NewClient(k.kubeconfig())
+	return k, err
+}
+
+func (k *kubernetes) writeFiles() error {
+	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return err
+	}
+	k.ca = chain
+	token := rand.Text()
+	return errors.Join(
+		os.MkdirAll(k.dir, 0o700),
+		os.WriteFile(k.file("tls.crt"), chain, 0o600),
+		os.WriteFile(k.file("tls.key"), key, 0o600),
+		os.WriteFile(k.file("tokens.csv"), fmt.Appendf(nil, "%s,admin,admin,system:masters\n", token), 0o600),
+		os.WriteFile(k.file("audit-policy.yaml"), auditPolicy, 0o600),
+		k.writeKubeconfig(k.kubeconfig(), token),
+	)
+}
+
+func (k *kubernetes) writeKubeconfig(path, token string) error {
+	name := "sandbox-" + filepath.Base(k.dir)
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: k.server, CertificateAuthorityData: k.ca}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, path)
+}
+
+// runController starts kube-controller-manager or kube-scheduler, which take the same basic flags.
+func (k *kubernetes) runController(name string, args ...string) error {
+	_, err := k.run(k.tool(name, append(args, "--kubeconfig="+k.kubeconfig(),
+		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000")...))
+	return err
+}
+
+// controllersFlag enables the named controllers, and the two that every cluster needs to delete things.
+func controllersFlag(names ...string) string {
+	return "--controllers=" + strings.Join(append(names, "garbage-collector", "namespace"), "-controller,") + "-controller"
+}

@@ -1,0 +1,153 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Management is a management cluster: an API server, Cluster API core, kubeadm bootstrap and the manager.
+type Management struct {
+	// Manager is the replica that serves the webhooks.
+	Manager *Manager
+
+	kube     *kubernetes
+	options  Options
+	cloud    CloudEnv
+	provider *provider
+}
+
+// StartManagement starts a further management cluster in options.Dir, for the simulator of a running sandbox.
+// If one of its programs dies, died is called.
+func StartManagement(ctx context.Context, options Options, cloud CloudEnv, died func(error)) (*Management, error) {
+	s := &stack{died: died}
+	m, err := startManagement(ctx, s, options, cloud)
+	if err != nil {
+		s.stop()
+	}
+	return m, err
+}
+
+// Stop ends all programs of a cluster from StartManagement.
+func (m *Management) Stop() { m.kube.stop() }
+
+// Env says how to reach the cluster.
+func (m *Management) Env() ManagementEnv {
+	return ManagementEnv{
+		ManagementKubeconfig: m.kube.kubeconfig(),
+		ManagementAuditLog:   m.kube.auditLog(),
+		ManagerPidFile:       m.Manager.pidFile,
+		ManagerLog:           m.Manager.Log(),
+		ManagerReadyURL:      m.provider.readyURL(),
+		ManagerMetricsURL:    "http://" + loopback(m.provider.metricsPort) + "/metrics",
+	}
+}
+
+func startManagement(ctx context.Context, s *stack, options Options, cloud CloudEnv) (*Management, error) {
+	k, err := startKubernetes(ctx, s, options.Root, filepath.Join(options.Dir, "management"))
+	if err != nil {
+		return nil, err
+	}
+	m := &Management{kube: k, options: options, cloud: cloud, provider: newProvider("manager")}
+	core, bootstrap := newProvider("cluster-api-core"), newProvider("kubeadm-bootstrap")
+	// The kubeadm control plane controller needs real Nodes, but its CRDs let users' manifests be validated.
+	for name, p := range map[string]*provider{core.name: core, bootstrap.name: bootstrap, "kubeadm-control-plane-crds": nil} {
+		manifest, err := os.ReadFile(ToolPath(options.Root, name+".yaml"))
+		if err != nil {
+			return nil, fmt.Errorf("%w (make tools provides it)", err)
+		}
+		if err := k.install(ctx, manifest, p); err != nil {
+			return nil, err
+		}
+	}
+	if err := k.install(ctx, controlPlaneCRDs, nil); err != nil {
+		return nil, err
+	}
+	if err := m.installProvider(ctx); err != nil {
+		return nil, err
+	}
+	// The garbage collector notices new CRDs only every 30 s, so it starts after them.
+	if err := k.runController("kube-controller-manager", controllersFlag("clusterrole-aggregation")); err != nil {
+		return nil, err
+	}
+	if err := m.runUpstream(ctx, core, "--feature-gates=MachinePool=true,ClusterTopology=true"); err != nil {
+		return nil, err
+	}
+	if err := m.runUpstream(ctx, bootstrap, "--bootstrap-token-ttl="+options.tokenTTL().String()); err != nil {
+		return nil, err
+	}
+	if err := runControlPlaneStub(k); err != nil {
+		return nil, err
+	}
+	m.Manager, err = m.startManager(ctx, m.provider)
+	return m, err
+}
+
+func (m *Management) runUpstream(ctx context.Context, p *provider, flag string) error {
+	c, err := m.kube.commandFor(ctx, p, ToolPath(m.options.Root, p.name), flag, "--leader-elect=false",
+		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields")
+	if err != nil {
+		return err
+	}
+	started, err := m.kube.run(c)
+	if err != nil {
+		return err
+	}
+	return started.waitServing(ctx, http.DefaultClient, p.readyURL())
+}
+
+// installProvider applies config/default as it is now.
+func (m *Management) installProvider(ctx context.Context) error {
+	var complaints bytes.Buffer
+	kustomize := exec.CommandContext(ctx, ToolPath(m.options.Root, "kustomize"), "build", filepath.Join(m.options.Root, "config", "default"))
+	kustomize.Stderr = &complaints
+	manifest, err := kustomize.Output()
+	if err != nil {
+		return fmt.Errorf("rendering config/default: %w: %s", err, &complaints)
+	}
+	return m.kube.install(ctx, manifest, m.provider)
+}
+
+// Reload applies config/default again and restarts the manager from bin/manager.
+func (m *Management) Reload(ctx context.Context) error {
+	if err := m.installProvider(ctx); err != nil {
+		return err
+	}
+	c, err := m.managerCommand(ctx, m.provider)
+	if err != nil {
+		return err
+	}
+	m.Manager.Stop()
+	m.Manager.command = c
+	return m.Manager.Start(ctx)
+}
+
+// AddReplica starts another manager, which takes over when the leader goes.
+func (m *Management) AddReplica(ctx context.Context, name string) (*Manager, error) {
+	replica := newProvider(name)
+	replica.deployment = m.provider.deployment
+	return m.startManager(ctx, replica)
+}
+
+func (m *Management) startManager(ctx context.Context, p *provider) (*Manager, error) {
+	c, err := m.managerCommand(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	manager := &Manager{command: c, pidFile: m.kube.file(p.name + ".pid"), readyURL: p.readyURL(), died: m.kube.died}
+	m.kube.onStop(manager.Stop)
+	return manager, manager.Start(ctx)
+}
+
+func (m *Management) managerCommand(ctx context.Context, p *provider) (command, error) {
+	c, err := m.kube.commandFor(ctx, p, filepath.Join(m.options.Root, "bin", "manager"), append([]string{
+		"--webhook-host=127.0.0.1", "--leader-election-namespace=" + p.deployment.Namespace,
+		"--compute-endpoint=" + m.cloud.GCEURL, "--allow-service-endpoints=" + m.cloud.GCEURL,
+	}, m.options.ManagerArgs...)...)
+	c.env = append(c.env, m.cloud.GoogleEnv()...)
+	return c, err
+}

@@ -1,0 +1,43 @@
+package sandbox
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+//go:embed manifests/kwok.yaml
+var kwokStages string
+
+// startWorkload starts the cluster that VMs join.
+func startWorkload(ctx context.Context, s *stack, root, dir string) (*kubernetes, error) {
+	k, err := startKubernetes(ctx, s, root, dir)
+	if err != nil {
+		return nil, err
+	}
+	// Nodes send no heartbeats, so that a thousand idle ones cost nothing. The guest reports a stopped VM itself.
+	if err := k.runController("kube-controller-manager", "--node-monitor-grace-period=8760h",
+		controllersFlag("node-lifecycle", "taint-eviction", "pod-garbage-collector", "disruption",
+			"daemonset", "deployment", "replicaset", "statefulset", "job")); err != nil {
+		return nil, err
+	}
+	if err := k.runController("kube-scheduler"); err != nil {
+		return nil, err
+	}
+	// A kwok stage cannot look at a pod's Node, so Nodes whose DaemonSet pods crash get a kwok of their own.
+	for _, crash := range []bool{false, true} {
+		name := "kwok-crashing-" + strconv.FormatBool(crash)
+		stages := strings.ReplaceAll(kwokStages, "${DAEMONS_CRASH}", strconv.FormatBool(crash))
+		if err := os.WriteFile(k.file(name+".yaml"), []byte(stages), 0o600); err != nil {
+			return nil, err
+		}
+		if _, err := k.run(k.tool("kwok", "--kubeconfig="+k.kubeconfig(), "--config="+k.file(name+".yaml"),
+			fmt.Sprintf("--manage-nodes-with-label-selector=%s=true,%s=%t", kubeletRunningLabel, daemonsCrashLabel, crash))); err != nil {
+			return nil, err
+		}
+	}
+	return k, nil
+}
