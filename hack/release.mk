@@ -7,9 +7,9 @@ KO_VERSION := 0.18.1
 RELEASE_TAG := v$(patsubst v%,%,$(strip $(VERSION)))
 RELEASE_DIR := $(abspath $(OUT))/infrastructure-gcp-pools/$(RELEASE_TAG)
 
-# $(call flavor,FILE,PARTS) joins parts from templates/. They are not run through kustomize,
+# $(call template,FILE,PARTS) joins parts from templates/. They are not run through kustomize,
 # which would drop their comments, and the quotes that keep a variable's value a string.
-flavor = cat $(patsubst %,templates/%.yaml,$(2) cloud-controller-manager) > '$(RELEASE_DIR)/$(1)'
+template = cat $(patsubst %,templates/%.yaml,$(2) cloud-controller-manager) > '$(RELEASE_DIR)/$(1)'
 
 .PHONY: release
 release: $(TOOLS)/kustomize check-version ## Write a clusterctl repository, and a clusterctl.yaml that names it, to out/.
@@ -19,10 +19,10 @@ release: $(TOOLS)/kustomize check-version ## Write a clusterctl repository, and 
 	sed 's|image: controller:latest$$|image: $(IMAGE_REPOSITORY):$(RELEASE_TAG)|' '$(RELEASE_DIR)/components.tmp' \
 		> '$(RELEASE_DIR)/infrastructure-components.yaml'
 	rm '$(RELEASE_DIR)/components.tmp'
-	$(call flavor,cluster-template.yaml,cluster machinepool gcpmachinepool kubeadmconfig)
-	$(call flavor,cluster-template-autoscaled.yaml,cluster machinepool-autoscaled gcpmachinepool kubeadmconfig)
-	$(call flavor,cluster-template-spot.yaml,cluster machinepool gcpmachinepool-spot kubeadmconfig)
-	$(call flavor,cluster-template-topology.yaml,cluster-topology)
+	$(call template,cluster-template.yaml,cluster machinepool gcpmachinepool kubeadmconfig)
+	$(call template,cluster-template-autoscaled.yaml,cluster machinepool-autoscaled gcpmachinepool kubeadmconfig)
+	$(call template,cluster-template-spot.yaml,cluster machinepool gcpmachinepool-spot kubeadmconfig)
+	$(call template,cluster-template-topology.yaml,cluster-topology)
 	printf 'providers:\n- name: gcp-pools\n  type: InfrastructureProvider\n  url: "%s"\n' \
 		'$(RELEASE_DIR)/infrastructure-components.yaml' > '$(OUT)/clusterctl.yaml'
 
