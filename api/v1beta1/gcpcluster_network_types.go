@@ -17,7 +17,7 @@ type NetworkSpec struct {
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=50
-	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name && a.?region.orValue('') == b.?region.orValue('')))",message="a subnet is listed twice"
+	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name && a.?region in [b.?region]))",message="a subnet is listed twice"
 	Subnets []SubnetSpec `json:"subnets,omitempty"`
 
 	// loadBalancerBackendPort is the port on which the API servers listen. The default is 6443. Immutable.

@@ -213,13 +213,15 @@ type GCPCluster struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is the desired state.
+	// ---
+	// The rules say "a in [b]" where the API server cannot bound the cost of "a == b".
 	// +required
 	// +kubebuilder:validation:XValidation:rule="self.project == oldSelf.project",message="is immutable",fieldPath=".project"
 	// +kubebuilder:validation:XValidation:rule="self.region == oldSelf.region",message="is immutable",fieldPath=".region"
-	// +kubebuilder:validation:XValidation:rule="self.?credentialsRef == oldSelf.?credentialsRef",message="is immutable; change the Secret's content to rotate credentials",fieldPath=".credentialsRef"
-	// +kubebuilder:validation:XValidation:rule="self.?loadBalancer.?loadBalancerType.orValue('External') == oldSelf.?loadBalancer.?loadBalancerType.orValue('External') && self.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('') == oldSelf.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('') && self.?loadBalancer.?internalLoadBalancer == oldSelf.?loadBalancer.?internalLoadBalancer",message="is immutable",fieldPath=".loadBalancer"
-	// +kubebuilder:validation:XValidation:rule="self.?network.?name.orValue('') == oldSelf.?network.?name.orValue('')",message="is immutable",fieldPath=".network.name"
-	// +kubebuilder:validation:XValidation:rule="self.?network.?hostProject.orValue('') == oldSelf.?network.?hostProject.orValue('')",message="is immutable",fieldPath=".network.hostProject"
+	// +kubebuilder:validation:XValidation:rule="self.?credentialsRef in [oldSelf.?credentialsRef]",message="is immutable; change the Secret's content to rotate credentials",fieldPath=".credentialsRef"
+	// +kubebuilder:validation:XValidation:rule="self.?loadBalancer.?loadBalancerType.orValue('External') in [oldSelf.?loadBalancer.?loadBalancerType.orValue('External')] && self.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('') in [oldSelf.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('')] && self.?loadBalancer.?internalLoadBalancer in [oldSelf.?loadBalancer.?internalLoadBalancer]",message="is immutable",fieldPath=".loadBalancer"
+	// +kubebuilder:validation:XValidation:rule="self.?network.?name.orValue('') in [oldSelf.?network.?name.orValue('')]",message="is immutable",fieldPath=".network.name"
+	// +kubebuilder:validation:XValidation:rule="self.?network.?hostProject.orValue('') in [oldSelf.?network.?hostProject.orValue('')]",message="is immutable",fieldPath=".network.hostProject"
 	// +kubebuilder:validation:XValidation:rule="self.?network.?autoCreateSubnetworks.orValue(true) == oldSelf.?network.?autoCreateSubnetworks.orValue(true)",message="is immutable",fieldPath=".network.autoCreateSubnetworks"
 	// +kubebuilder:validation:XValidation:rule="self.?network.?mtu.orValue(1460) == oldSelf.?network.?mtu.orValue(1460)",message="is immutable",fieldPath=".network.mtu"
 	// +kubebuilder:validation:XValidation:rule="self.?network.?loadBalancerBackendPort.orValue(6443) == oldSelf.?network.?loadBalancerBackendPort.orValue(6443)",message="is immutable",fieldPath=".network.loadBalancerBackendPort"

@@ -462,8 +462,8 @@ spec:
                     x-kubernetes-list-type: atomic
                     x-kubernetes-validations:
                     - message: a subnet is listed twice
-                      rule: self.all(a, self.exists_one(b, a.name == b.name && a.?region.orValue('')
-                        == b.?region.orValue('')))
+                      rule: self.all(a, self.exists_one(b, a.name == b.name && a.?region
+                        in [b.?region]))
                 type: object
               project:
                 description: project is the ID of the Google Cloud project that holds
@@ -549,19 +549,19 @@ spec:
               rule: self.region == oldSelf.region
             - fieldPath: .credentialsRef
               message: is immutable; change the Secret's content to rotate credentials
-              rule: self.?credentialsRef == oldSelf.?credentialsRef
+              rule: self.?credentialsRef in [oldSelf.?credentialsRef]
             - fieldPath: .loadBalancer
               message: is immutable
-              rule: self.?loadBalancer.?loadBalancerType.orValue('External') == oldSelf.?loadBalancer.?loadBalancerType.orValue('External')
+              rule: self.?loadBalancer.?loadBalancerType.orValue('External') in [oldSelf.?loadBalancer.?loadBalancerType.orValue('External')]
                 && self.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('')
-                == oldSelf.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('')
-                && self.?loadBalancer.?internalLoadBalancer == oldSelf.?loadBalancer.?internalLoadBalancer
+                in [oldSelf.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('')]
+                && self.?loadBalancer.?internalLoadBalancer in [oldSelf.?loadBalancer.?internalLoadBalancer]
             - fieldPath: .network.name
               message: is immutable
-              rule: self.?network.?name.orValue('') == oldSelf.?network.?name.orValue('')
+              rule: self.?network.?name.orValue('') in [oldSelf.?network.?name.orValue('')]
             - fieldPath: .network.hostProject
               message: is immutable
-              rule: self.?network.?hostProject.orValue('') == oldSelf.?network.?hostProject.orValue('')
+              rule: self.?network.?hostProject.orValue('') in [oldSelf.?network.?hostProject.orValue('')]
             - fieldPath: .network.autoCreateSubnetworks
               message: is immutable
               rule: self.?network.?autoCreateSubnetworks.orValue(true) == oldSelf.?network.?autoCreateSubnetworks.orValue(true)

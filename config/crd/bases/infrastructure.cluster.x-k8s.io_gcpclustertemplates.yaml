@@ -476,7 +476,7 @@ spec:
                             x-kubernetes-validations:
                             - message: a subnet is listed twice
                               rule: self.all(a, self.exists_one(b, a.name == b.name
-                                && a.?region.orValue('') == b.?region.orValue('')))
+                                && a.?region in [b.?region]))
                         type: object
                       project:
                         description: project is the ID of the Google Cloud project
