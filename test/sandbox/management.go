@@ -146,7 +146,7 @@ func (m *Management) startManager(ctx context.Context, p *provider) (*Manager, e
 func (m *Management) managerCommand(ctx context.Context, p *provider) (command, error) {
 	c, err := m.kube.commandFor(ctx, p, filepath.Join(m.options.Root, "bin", "manager"), append([]string{
 		"--webhook-host=127.0.0.1", "--leader-election-namespace=" + p.deployment.Namespace,
-		"--compute-endpoint=" + m.cloud.GCEURL, "--allow-service-endpoints=" + m.cloud.GCEURL,
+		"--credentials-file=" + m.cloud.GCECredentials, "--compute-endpoint=" + m.cloud.GCEURL, "--allow-service-endpoints=" + m.cloud.GCEURL,
 	}, m.options.ManagerArgs...)...)
 	c.env = append(c.env, m.cloud.GoogleEnv()...)
 	return c, err
