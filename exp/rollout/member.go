@@ -52,6 +52,12 @@ func (m *member) starved() bool { return m.unborn() && (m.StockedOut || m.OverQu
 // fresh is true when the VM is known to be of the target revision, labels aside.
 func (m *member) fresh() bool { return m.Verdict != Unexamined && m.Verdict != Stale }
 
+// unproven is true for a VM that has taken another's place and is not known to work.
+// One that is not examined may seem sound only because its gates have not been checked.
+func (m *member) unproven() bool {
+	return m.regular() && m.Intent.Replaces != "" && (m.Verdict == Unexamined || m.fresh() && !m.sound())
+}
+
 // sortForRemoval sorts by rank, and within a rank by the delete policy.
 func (p *pass) sortForRemoval(members []*member, rank func(*member) int) {
 	for _, m := range members {

@@ -17,6 +17,7 @@ func Next(s State) Plan {
 	p.scaleDown()
 	p.cancelHopeless()
 	p.diagnose()
+	p.sortQueue()
 	p.judge()
 	p.reviewSurges()
 
@@ -37,9 +38,8 @@ type pass struct {
 	members []*member
 	// zones are those that the pool should use.
 	zones []*zone
-	// queue is the members that have a reason to be replaced. See inOrder.
-	queue  []*member
-	sorted bool
+	// queue is the members that have a reason to be replaced, and unclaimed the end of it that pick still looks at.
+	queue, unclaimed []*member
 
 	deadline                 time.Duration
 	maxSurge, maxUnavailable int

@@ -65,7 +65,7 @@ const (
 	Proven
 	// Good means that the target has replaced the pool, and that there is evidence that its VMs work.
 	Good
-	// Failed means that a VM of the target missed the progress deadline.
+	// Failed means that a VM of the target missed the progress deadline. Such a plan creates nothing either.
 	Failed
 )
 

@@ -42,7 +42,7 @@ func (p *pass) diagnose() {
 			continue
 		}
 		neverJoined := m.Health == Unjoined && p.overdue(m, m.Created)
-		if m.Failed || neverJoined || m.Health == Unavailable && (!m.Since.IsZero() || p.overdue(m, m.Created)) {
+		if m.Failed || neverJoined || p.down(m) {
 			unhealthy++
 		}
 		m.broken = (m.Failed || neverJoined) && !p.keptAsEvidence(m)
@@ -58,6 +58,11 @@ func (p *pass) diagnose() {
 		}
 	}
 	p.plan.RepairStopped = p.Blind || unhealthy > max(1, p.plan.Size*maxUnhealthyPercent/100)
+}
+
+// down is true for a VM that is unavailable and not merely starting.
+func (p *pass) down(m *member) bool {
+	return m.Health == Unavailable && (!m.Since.IsZero() || p.overdue(m, m.Created))
 }
 
 // overdue reports whether the progress deadline has passed since start, for a VM that had its chance.
@@ -100,6 +105,7 @@ func (p *pass) repairing(m *member) bool {
 func (p *pass) repairOne(m *member) bool {
 	z := p.zoneForSuccessor(m)
 	if z == nil || z.Closed {
+		p.waitFor(ForZone, "")
 		return false
 	}
 	attempt := max(m.failures()+1, m.failedSuccessors)
@@ -107,6 +113,7 @@ func (p *pass) repairOne(m *member) bool {
 		return p.startSurge(m, z, expv1.Intent{Attempt: attempt})
 	}
 	if !p.spare(m) {
+		p.waitForRoom()
 		return false
 	}
 	m.Intent.Attempt = attempt

@@ -16,13 +16,13 @@ func (p *pass) reasonToReplace(m *member) expv1.RetireReason {
 	}
 }
 
-// inOrder returns the queue with the least healthy VMs first.
-func (p *pass) inOrder() []*member {
-	if !p.sorted {
-		p.sortForRemoval(p.queue, byHealth)
-		p.sorted = true
+// sortQueue puts the least healthy VMs first.
+func (p *pass) sortQueue() {
+	p.sortForRemoval(p.queue, byHealth)
+	p.unclaimed = p.queue
+	for _, m := range p.queue {
+		m.home.unclaimed = append(m.home.unclaimed, m)
 	}
-	return p.queue
 }
 
 func byHealth(m *member) int { return int(m.Health) }
@@ -59,23 +59,21 @@ func (p *pass) replace() {
 	if evidence || p.maxSurge == 0 {
 		removals = p.maxUnavailable - gaps
 	}
-	for _, m := range p.inOrder() {
+	for _, m := range p.queue {
 		if m.regular() && m.due != "" && m.successor == nil {
 			p.start(m, &removals)
 		}
 	}
-	for _, m := range p.inCrowdedZones() {
-		if p.crowded(m.home) {
-			m.due = expv1.RetiredZoneChange
-			p.start(m, &removals)
-		}
-	}
+	fromFullestZone(p.inCrowdedZones(), func(m *member) bool {
+		m.due = expv1.RetiredZoneChange
+		return p.crowded(m.home) && p.start(m, &removals)
+	})
 }
 
 // progress returns how many places wait for a successor to work, and whether any VM of the target does.
 func (p *pass) progress() (gaps int, evidence bool) {
 	for _, m := range p.members {
-		if m.Intent.Owed || m.regular() && m.Intent.Replaces != "" && m.Verdict != Stale && !m.sound() {
+		if m.Intent.Owed || m.unproven() {
 			gaps++
 		}
 		evidence = evidence || !m.going() && m.fresh() && m.sound()
@@ -96,20 +94,20 @@ func (p *pass) inCrowdedZones() []*member {
 }
 
 // start begins the replacement of m if it can, and otherwise notes why not.
-func (p *pass) start(m *member, removals *int) {
+func (p *pass) start(m *member, removals *int) bool {
 	if p.hold(m.due) != Nothing {
 		p.waitForHold(m.due)
-		return
+		return false
 	}
 	if p.proving() && (p.canarySlots <= 0 || m.due != expv1.RetiredStale) {
-		p.waitForCanaries()
-		return
+		p.waitForTurn()
+		return false
 	}
 	z := p.zoneForSuccessor(m)
 	switch {
 	case z == nil || z.Closed:
 		p.waitFor(ForZone, "")
-		return
+		return false
 	case p.room > 0:
 		p.startSurge(m, z, expv1.Intent{Canary: p.proving(), Attempt: m.failedSuccessors})
 	case *removals > 0 && p.spare(m):
@@ -118,7 +116,8 @@ func (p *pass) start(m *member, removals *int) {
 		p.place(m, z)
 	default:
 		p.waitForRoom()
-		return
+		return false
 	}
 	p.canarySlots--
+	return true
 }

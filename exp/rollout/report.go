@@ -31,16 +31,12 @@ func (p *pass) waitForBudget() { p.waitFor(ForBudget, "") }
 
 // waitForRoom notes that a VM cannot be created. The report finds out which VM is in the way.
 func (p *pass) waitForRoom() {
-	if p.plan.Outcome == Proven {
-		p.waitFor(ForVM, "")
-		return
-	}
 	p.cramped = true
-	p.waitForBudget()
+	p.waitForTurn()
 }
 
-// waitForCanaries makes sure of a wait. The trial has noted a more exact one, unless it has just ended.
-func (p *pass) waitForCanaries() {
+// waitForTurn notes that work is left. Whatever is ahead of it notes a more exact cause.
+func (p *pass) waitForTurn() {
 	if p.plan.Outcome == Proven {
 		p.waitFor(ForVM, "")
 	}
@@ -73,6 +69,11 @@ func (p *pass) report() {
 			p.plan.Shield = append(p.plan.Shield, m.Name)
 		}
 	}
+	if urgency[p.plan.Wait.Cause] <= urgency[ForBudget] {
+		if i := slices.IndexFunc(p.members, func(m *member) bool { return !m.going() && m.Verdict == Unexamined }); i >= 0 {
+			p.waitFor(ForVM, p.members[i].Name)
+		}
+	}
 	p.plan.Filled = filled >= p.Replicas
 	// VMs that vanish may be the first of a group that is being deleted, and then Replicas is what to return to.
 	p.plan.WriteBack = p.External && p.Filled && !vanishing
@@ -93,8 +94,6 @@ func (p *pass) noteWait(m *member) {
 		if m.Phase != Gone && (m.rolledOut() || p.cramped) {
 			p.waitFor(ForRemoval, m.Name)
 		}
-	case m.Verdict == Unexamined:
-		p.waitFor(ForVM, m.Name)
 	case m.Verdict == Mislabelled && p.Held:
 		p.waitFor(ForHold, "")
 	case m.Verdict == Mislabelled:
@@ -114,7 +113,6 @@ func (p *pass) underWay() bool {
 		return false
 	}
 	return len(p.plan.Create) > 0 && p.plan.Wait.Cause == ForVM || slices.ContainsFunc(p.members, func(m *member) bool {
-		return m.surge() || m.Intent.Retiring == expv1.RetiredStale || p.proving() && m.canary() ||
-			m.regular() && m.Intent.Replaces != "" && m.Verdict != Stale && !m.sound()
+		return m.surge() || m.Intent.Retiring == expv1.RetiredStale || p.proving() && m.canary() || m.unproven()
 	})
 }

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -72,7 +71,7 @@ func (p *pass) scaleDown() {
 		if n < 0 {
 			n = len(holders)
 		}
-		p.shrinkEvenly(holders[:n])
+		fromFullestZone(holders[:n], p.shrink)
 		holders = holders[n:]
 	}
 	if p.places > p.plan.Size {
@@ -80,30 +79,15 @@ func (p *pass) scaleDown() {
 	}
 }
 
-// shrinkEvenly takes places from sorted VMs of one rank, each time in the fullest zone.
-func (p *pass) shrinkEvenly(holders []*member) {
-	var queues [][]*member
-	for _, m := range holders {
-		if i := slices.IndexFunc(queues, func(q []*member) bool { return q[0].counted == m.counted }); i >= 0 {
-			queues[i] = append(queues[i], m)
-		} else {
-			queues = append(queues, []*member{m})
-		}
+// shrink takes one VM's place, if the pool can do without it, and reports whether more must go.
+func (p *pass) shrink(m *member) bool {
+	switch {
+	case m.going():
+		p.forgive(m)
+	case m.Marked || p.spare(m):
+		p.retire(m, expv1.RetiredScaleDown)
 	}
-	for len(queues) > 0 && p.places > p.plan.Size {
-		slices.SortFunc(queues, func(a, b []*member) int {
-			return cmp.Or(b[0].counted.places-a[0].counted.places, compareForRemoval(a[0], b[0]))
-		})
-		switch m := queues[0][0]; {
-		case m.going():
-			p.forgive(m)
-		case m.Marked || p.spare(m):
-			p.retire(m, expv1.RetiredScaleDown)
-		}
-		if queues[0] = queues[0][1:]; len(queues[0]) == 0 {
-			queues = queues[1:]
-		}
-	}
+	return p.places > p.plan.Size
 }
 
 // fill requests the successors that are owed, and then the VMs that the pool's size calls for.

@@ -122,7 +122,7 @@ type VM struct {
 	// It is zero when the VM has never been sound.
 	Since time.Time
 	// FailingGate describes the first health gate that the VM does not pass.
-	// Gates are checked only on Current VMs of a revision on trial.
+	// Gates are checked only during a trial, on the VMs that are Current, Mislabelled or Contested.
 	FailingGate string
 	// Deleted is true when its Machine or its GCPMachinePoolMachine is being deleted.
 	Deleted bool

@@ -1,10 +1,6 @@
 package rollout
 
-import (
-	"slices"
-
-	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
-)
+import expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 
 // startSurge requests an extra VM to take old's place.
 func (p *pass) startSurge(old *member, z *zone, intent expv1.Intent) bool {
@@ -39,7 +35,8 @@ func (p *pass) reviewSurges() {
 // suits reports whether a surge VM is worth having in place of old.
 func (p *pass) suits(m, old *member) bool {
 	// A repair has to make do with the last good revision while the target cannot be used.
-	return !m.home.removed && (m.Verdict != Stale || old.broken && (m.sound() || p.Held || p.proving()))
+	bestToBeHad := p.Held || p.proving() && !m.Intent.Canary && !m.Created.Before(p.Trial.Began)
+	return !m.home.removed && (m.Verdict != Stale || old.broken && (m.sound() || bestToBeHad && !p.down(m)))
 }
 
 // handOver retires old in favour of its sound successor.
@@ -73,7 +70,7 @@ func (p *pass) mayFinish(old *member) bool {
 func (p *pass) relieve(m *member) bool {
 	old := p.pick(m, m.Health, func(old *member) bool {
 		allowed := old.broken && !p.plan.RepairStopped || old.due != "" && p.hold(old.due) == Nothing
-		return allowed && p.spareFromPair(old)
+		return allowed && !p.Blind && p.spareFromPair(old)
 	})
 	if old != nil {
 		p.pair(m, old)
@@ -82,26 +79,30 @@ func (p *pass) relieve(m *member) bool {
 	return old != nil
 }
 
-// pick returns the first VM in the queue, in m's zone if possible, that is less healthy than below,
-// has no other successor, and qualifies.
+// pick returns a VM in the queue that is less healthy than below, has no other successor, and qualifies:
+// m's own predecessor, else the first in m's zone, else the first in any.
 func (p *pass) pick(m *member, below Health, qualifies func(*member) bool) *member {
-	var first *member
-	for _, old := range p.inOrder() {
-		if old.Health >= below {
-			break
+	if old := m.paired(); old != nil && old.Health < below && qualifies(old) {
+		return old
+	}
+	for _, list := range []*[]*member{&m.home.unclaimed, &p.unclaimed} {
+		// Dropping the claimed keeps a pass linear when thousands of surge VMs pick.
+		for len(*list) > 0 && (*list)[0].claimed() {
+			*list = (*list)[1:]
 		}
-		if old.going() || old.successor != nil && old.successor != m || !qualifies(old) {
-			continue
-		}
-		if old.home == m.home {
-			return old
-		}
-		if first == nil {
-			first = old
+		for _, old := range *list {
+			if old.Health >= below {
+				break
+			}
+			if !old.claimed() && qualifies(old) {
+				return old
+			}
 		}
 	}
-	return first
+	return nil
 }
+
+func (m *member) claimed() bool { return m.going() || m.successor != nil }
 
 // findUse deals with a surge VM whose predecessor has vanished or may stay.
 func (p *pass) findUse(m *member) {
@@ -118,14 +119,6 @@ func (p *pass) findUse(m *member) {
 	if old := p.pick(m, Available+1, func(old *member) bool { return old.due != "" }); old != nil {
 		p.pair(m, old)
 		p.waitFor(m.lacks(), m.Name)
-		return
-	}
-	if i := slices.IndexFunc(p.members, func(old *member) bool { return old.Intent.Owed }); i >= 0 {
-		p.unpair(m)
-		m.Intent.Replaces, m.predecessor = p.members[i].Name, p.members[i]
-		p.promote(m)
-		p.place(m, m.home)
-		p.forgive(p.members[i])
 		return
 	}
 	p.dismiss(m)

@@ -23,17 +23,21 @@ func (p *pass) judge() {
 	}
 	switch {
 	case p.Trial.Proving && p.proven():
-		p.plan.Outcome = Proven
-		// A VM requested now would still be made from the last good revision.
-		p.room, p.canarySlots = 0, 0
-		p.reached(p.Now.Add(time.Second))
+		p.turn(Proven)
 	case !p.Trial.Proving && p.good():
 		p.plan.Outcome = Good
 	}
 }
 
+// turn sets an outcome that changes which revision VMs are made from, and so leaves making them to the next pass.
+func (p *pass) turn(outcome Outcome) {
+	p.plan.Outcome, p.room, p.canarySlots = outcome, 0, 0
+	p.reached(p.Now.Add(time.Second))
+}
+
 func (p *pass) fail(m *member) {
-	p.plan.Outcome, p.Held, p.canarySlots = Failed, true, 0
+	p.turn(Failed)
+	p.Held = true
 	p.plan.Wait = Wait{Cause: m.lacks(), VM: m.Name}
 }
 
@@ -60,7 +64,8 @@ func (p *pass) keptAsEvidence(m *member) bool {
 }
 
 func (p *pass) outlivedTokens(m *member) bool {
-	return p.onTrial(m) && m.TokenDead && m.Phase == Born && m.Health == Unjoined && m.Intent.Attempt >= maxTokenRetries
+	mayBeOnTrial := p.onTrial(m) || p.Trial != nil && m.Verdict == Unexamined
+	return mayBeOnTrial && m.TokenDead && m.Phase == Born && m.Health == Unjoined && m.Intent.Attempt >= maxTokenRetries
 }
 
 func (p *pass) missedDeadline(m *member) bool {

@@ -1,11 +1,18 @@
 package rollout
 
+import (
+	"cmp"
+	"slices"
+)
+
 // zone is a Zone and how many of the pool's places will end up in it.
 type zone struct {
 	Zone
 	// removed is true when the pool should no longer use it.
 	removed bool
 	places  int
+	// unclaimed is its part of pass.unclaimed.
+	unclaimed []*member
 }
 
 func (z *zone) stocked() bool { return !z.Exhausted }
@@ -61,4 +68,28 @@ func (p *pass) crowded(z *zone) bool {
 // evensOut reports whether a pair moves a place between zones and leaves the pool no less even.
 func (p *pass) evensOut(old *member) bool {
 	return p.rebalancing() && old.counted != old.home && old.counted.places <= old.home.places+1
+}
+
+// fromFullestZone visits sorted VMs that hold places, each time the next in the zone that is fullest by then,
+// for as long as visit returns true.
+func fromFullestZone(members []*member, visit func(*member) bool) {
+	var queues [][]*member
+	for _, m := range members {
+		if i := slices.IndexFunc(queues, func(q []*member) bool { return q[0].counted == m.counted }); i >= 0 {
+			queues[i] = append(queues[i], m)
+		} else {
+			queues = append(queues, []*member{m})
+		}
+	}
+	for len(queues) > 0 {
+		slices.SortFunc(queues, func(a, b []*member) int {
+			return cmp.Or(b[0].counted.places-a[0].counted.places, compareForRemoval(a[0], b[0]))
+		})
+		if !visit(queues[0][0]) {
+			return
+		}
+		if queues[0] = queues[0][1:]; len(queues[0]) == 0 {
+			queues = queues[1:]
+		}
+	}
 }
