@@ -8,15 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	"sigs.k8s.io/cluster-api/util/patch"
 	"sigs.k8s.io/cluster-api/util/paused"
 	"sigs.k8s.io/cluster-api/util/predicates"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -25,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/gce"
@@ -45,8 +45,9 @@ type GCPClusterReconciler struct {
 	Client           client.Client
 	Compute          *gce.Factory
 	WatchFilterValue string
-	// PollInterval is the time between passes while Compute Engine works. The default is 2 seconds.
-	PollInterval time.Duration
+
+	// pollInterval is the time between passes while Compute Engine works.
+	pollInterval time.Duration
 
 	memories sync.Map // client.ObjectKey -> *converge.Memory
 }
@@ -61,15 +62,16 @@ type clusterObstacle struct{ reason, message string }
 
 // SetupWithManager registers the reconciler.
 func (r *GCPClusterReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
-	r.PollInterval = cmp.Or(r.PollInterval, defaultClusterPollInterval)
-	options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](r.PollInterval/4, pollsPerRetry*r.PollInterval)
+	r.pollInterval = cmp.Or(r.pollInterval, defaultClusterPollInterval)
+	options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](r.pollInterval/4, pollsPerRetry*r.pollInterval)
 	log := ctrl.LoggerFrom(ctx).WithValues("controller", "gcpcluster")
 	toGCPCluster := util.ClusterToInfrastructureMapFunc(ctx, infrav1.GroupVersion.WithKind("GCPCluster"), mgr.GetClient(), &infrav1.GCPCluster{})
 
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.GCPCluster{}).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(toGCPCluster),
-			builder.WithPredicates(predicates.ClusterPausedTransitions(mgr.GetScheme(), log))).
+			// Creation counts, because the cache may see an owner reference before it sees the owner.
+			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithEventFilter(predicates.ResourceHasFilterLabel(mgr.GetScheme(), log, r.WatchFilterValue)).
 		WithOptions(options).
 		Complete(r)
@@ -89,22 +91,19 @@ func (r *GCPClusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 		return ctrl.Result{}, nil
 	}
 	if annotations.IsExternallyManaged(gcpCluster) {
-		return ctrl.Result{}, r.setFinalizer(ctx, gcpCluster, controllerutil.RemoveFinalizer)
+		return ctrl.Result{}, client.IgnoreNotFound(r.setFinalizer(ctx, gcpCluster, controllerutil.RemoveFinalizer))
 	}
 
 	cluster, err := util.GetOwnerCluster(ctx, r.Client, gcpCluster.ObjectMeta)
 	if client.IgnoreNotFound(err) != nil {
 		return ctrl.Result{}, err
 	}
+	stored := gcpCluster.DeepCopy()
 	// Before deletion, because clusterctl move deletes the paused original of a running cluster.
 	if isPaused, changed, err := paused.EnsurePausedCondition(ctx, r.Client, cluster, gcpCluster); err != nil || isPaused || changed {
 		return ctrl.Result{}, err
 	}
 
-	helper, err := patch.NewHelper(gcpCluster, r.Client)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
 	var obstacle clusterObstacle
 	if deleting {
 		obstacle, err = r.reconcileDelete(ctx, gcpCluster)
@@ -115,23 +114,41 @@ func (r *GCPClusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 		return ctrl.Result{}, err
 	}
 	if deleting && obstacle.reason == "" {
-		return ctrl.Result{}, r.setFinalizer(ctx, gcpCluster, controllerutil.RemoveFinalizer)
+		return ctrl.Result{}, client.IgnoreNotFound(r.setFinalizer(ctx, gcpCluster, controllerutil.RemoveFinalizer))
 	}
 
 	setClusterConditions(gcpCluster, obstacle)
-	owned := patch.WithOwnedConditions{Conditions: []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, clusterv1.PausedCondition}}
-	if err := helper.Patch(ctx, gcpCluster, owned); err != nil {
-		return ctrl.Result{}, kerrors.FilterOut(err, apierrors.IsNotFound)
+	if err := r.save(ctx, stored, gcpCluster); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 
 	switch obstacle.reason {
 	case "", infrav1.ClusterWaitingForOwnerReason:
 		return ctrl.Result{}, nil
 	case infrav1.ClusterWaitingForComputeReason, infrav1.ClusterWaitingForMachinesReason:
-		return ctrl.Result{RequeueAfter: r.PollInterval}, nil
+		return ctrl.Result{RequeueAfter: r.pollInterval}, nil
 	default:
 		return ctrl.Result{}, errors.New(obstacle.message)
 	}
+}
+
+// save writes the endpoint and then the whole status at once, so that nobody sees a ready cluster without either.
+func (r *GCPClusterReconciler) save(ctx context.Context, stored, gcpCluster *infrav1.GCPCluster) error {
+	if endpoint := gcpCluster.Spec.ControlPlaneEndpoint; endpoint != stored.Spec.ControlPlaneEndpoint {
+		changed := stored.DeepCopy()
+		changed.Spec.ControlPlaneEndpoint = endpoint
+		if err := r.Client.Patch(ctx, changed, client.MergeFrom(stored)); err != nil {
+			return fmt.Errorf("setting the control plane endpoint: %w", err)
+		}
+	}
+	if !equality.Semantic.DeepEqual(stored.Status, gcpCluster.Status) {
+		changed := stored.DeepCopy()
+		changed.Status = gcpCluster.Status
+		if err := r.Client.Status().Patch(ctx, changed, client.MergeFrom(stored)); err != nil {
+			return fmt.Errorf("writing the status: %w", err)
+		}
+	}
+	return nil
 }
 
 // setFinalizer applies controllerutil's AddFinalizer or RemoveFinalizer to the stored object.
@@ -147,7 +164,7 @@ func (r *GCPClusterReconciler) setFinalizer(ctx context.Context, gcpCluster *inf
 }
 
 func (r *GCPClusterReconciler) begin(ctx context.Context, clients *gce.Clients, clusterName string, gcpCluster *infrav1.GCPCluster) *converge.Pass {
-	memory, _ := r.memories.LoadOrStore(client.ObjectKeyFromObject(gcpCluster), &converge.Memory{RetryDelay: pollsPerRetry * r.PollInterval})
+	memory, _ := r.memories.LoadOrStore(client.ObjectKeyFromObject(gcpCluster), &converge.Memory{RetryDelay: pollsPerRetry * r.pollInterval})
 	return memory.(*converge.Memory).Begin(ctx, clients, names.Cluster{Namespace: gcpCluster.Namespace, Name: clusterName}, gcpCluster)
 }
 

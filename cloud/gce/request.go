@@ -37,11 +37,12 @@ func WithFields(ctx context.Context, mask string) context.Context {
 
 // applyFields moves the mask to the query, which is where Compute Engine documents it.
 func applyFields(req *http.Request) {
-	masks := req.Header.Values(callctx.XGoogFieldMaskHeader)
+	headers := map[string][]string(req.Header) // The SDK's keys are not canonical, so Header's methods miss them.
+	masks := headers[callctx.XGoogFieldMaskHeader]
 	if len(masks) == 0 {
 		return
 	}
-	req.Header.Del(callctx.XGoogFieldMaskHeader)
+	delete(headers, callctx.XGoogFieldMaskHeader)
 	query := req.URL.Query()
 	query.Set("fields", masks[len(masks)-1])
 	req.URL.RawQuery = query.Encode()

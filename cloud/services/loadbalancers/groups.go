@@ -26,12 +26,14 @@ func reconcileGroups(ctx context.Context, p *converge.Pass, zones Zones) []strin
 	for _, zone := range zones.All {
 		resource := group(ctx, p, zone)
 		if !slices.Contains(zones.InUse, zone) {
-			if _, state := resource.Observe(p); state == converge.Absent || state == converge.Foreign {
+			switch _, state := resource.Observe(p); state {
+			case converge.Absent, converge.Foreign:
 				delete(links, zone)
 				continue
-			} else if state == converge.Unknown {
+			case converge.Unknown:
 				complete = false
 				continue
+			case converge.Owned:
 			}
 		}
 		actual, ok := resource.Ensure(ctx, p)

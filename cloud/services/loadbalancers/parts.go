@@ -6,6 +6,7 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"github.com/capg-pools/capg-pools/cloud/model"
 	"github.com/capg-pools/capg-pools/internal/converge"
 	"github.com/capg-pools/capg-pools/internal/diff"
 )
@@ -60,14 +61,11 @@ func backendsPatch(actual, desired *computepb.BackendService) ([]diff.Change, *c
 
 // ruleLabels returns how a forwarding rule's labels differ from the spec, and the labels to set. Google's own are kept.
 func ruleLabels(p *converge.Pass, actual *computepb.ForwardingRule) ([]diff.Change, map[string]string) {
-	labels := map[string]string{}
+	labels := model.MergeLabels(p.Spec.AdditionalLabels, nil)
 	for key, value := range actual.GetLabels() {
-		if strings.HasPrefix(key, googleLabelStart) {
+		if _, wanted := labels[key]; !wanted && strings.HasPrefix(key, googleLabelStart) {
 			labels[key] = value
 		}
-	}
-	for key, value := range p.Spec.AdditionalLabels {
-		labels[strings.ToLower(key)] = strings.ToLower(value)
 	}
 	return diff.Maps("labels", actual.GetLabels(), labels), labels
 }
