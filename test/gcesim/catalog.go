@@ -156,7 +156,7 @@ func catalogRoutes() []*route {
 		getRoute[compute.Region](regions), listRoute[compute.RegionList](regions),
 		getRoute[compute.Zone](zones), listRoute[compute.ZoneList](zones),
 		getRoute[compute.AcceleratorType](accelerators), listRoute[compute.AcceleratorTypeList](accelerators),
-		getRoute[compute.DiskType](disks), listRoute[compute.DiskTypeList](disks),
+		getRoute[compute.DiskType](disks), listRoute[compute.DiskTypeList](disks), aggregatedRoute[compute.DiskTypeAggregatedList](disks),
 		listRoute[compute.MachineTypeList](machines), aggregatedRoute[compute.MachineTypeAggregatedList](machines),
 		reading(machines.route("get", http.MethodGet, "/{name}"), func(c *call) (*compute.MachineType, error) {
 			if custom := machineTypeIn(c.scope, c.name); custom != nil && !c.exists(c.target()) {

@@ -95,7 +95,7 @@ func (p *project) designDisk(at string, instance *compute.Instance, attached *co
 	disk := &compute.Disk{
 		Status: "READY", Labels: params.Labels, LabelFingerprint: labelFingerprint(params.Labels), SizeGb: params.DiskSizeGb,
 		Type:              cmp.Or(params.DiskType, instance.Zone+"/diskTypes/"+defaultDiskType(machineType)),
-		DiskEncryptionKey: attached.DiskEncryptionKey, PhysicalBlockSizeBytes: 4096,
+		DiskEncryptionKey: attached.DiskEncryptionKey, PhysicalBlockSizeBytes: 4096, ForceSendFields: []string{"EnableConfidentialCompute"},
 	}
 	identify(disk, self)
 	at += ".initializeParams"

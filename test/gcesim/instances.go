@@ -49,7 +49,7 @@ func deleteInstance(c *call, instance *compute.Instance) (*change, error) {
 		return nil, failure(http.StatusBadRequest, "invalid", "Resource cannot be deleted if it's protected against deletion.")
 	}
 	return &change{takes: c.DeleteTime, apply: func() {
-		if v := c.vms[c.target()]; v.group == nil || v.going {
+		if v := c.vms[c.target()]; v.group == nil || v.leaving() {
 			v.destroy(c.entry.UserAgent, c.deleteTime())
 		} else {
 			v.loseInstance(c.entry.UserAgent, c.deleteTime())

@@ -19,6 +19,15 @@ func loadBalancerRoutes() []*route {
 		[]*route{
 			setLabelsRoute[compute.ForwardingRule, compute.GlobalSetLabelsRequest](globalRules),
 			setLabelsRoute[compute.ForwardingRule, compute.RegionSetLabelsRequest](regionalRules),
+			editRoute(proxies, "setBackendService",
+				func(c *call, proxy *compute.TargetTcpProxy, body *compute.TargetTcpProxiesSetBackendServiceRequest) error {
+					proxy.Service = body.Service
+					return admitProxy(c, proxy, nil)
+				}),
+			editRoute(globalRules, "setTarget", func(c *call, rule *compute.ForwardingRule, body *compute.TargetReference) error {
+				rule.Target = body.Target
+				return c.resolveInScope("resource.target", &rule.Target, "targetTcpProxies")
+			}),
 		})
 	for _, a := range []api{{"healthChecks", global, "healthChecks"}, {"regionHealthChecks", regional, "healthChecks"}} {
 		list = append(list, basicRoutes[compute.HealthCheck, compute.HealthCheckList](a, admitHealthCheck)...)
@@ -77,7 +86,7 @@ func admitBackendService(c *call, service, _ *compute.BackendService) error {
 	fallback(&service.SessionAffinity, "NONE")
 	fallback(&service.TimeoutSec, 30)
 	fallback(&service.ConnectionDraining, &compute.ConnectionDraining{ForceSendFields: []string{"DrainingTimeoutSec"}})
-	service.ForceSendFields = alsoSend(service.ForceSendFields, "Description")
+	service.ForceSendFields = alsoSend(service.ForceSendFields, "Description", "AffinityCookieTtlSec", "EnableCDN")
 	internal := service.LoadBalancingScheme == schemeInternal
 	switch {
 	case internal && c.region == "":

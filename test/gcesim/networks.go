@@ -145,7 +145,7 @@ func defaultSubnetwork(subnetwork *compute.Subnetwork) {
 	if prefix, err := netip.ParsePrefix(subnetwork.IpCidrRange); err == nil {
 		subnetwork.GatewayAddress = prefix.Addr().Next().String()
 	}
-	subnetwork.ForceSendFields = alsoSend(subnetwork.ForceSendFields, "PrivateIpGoogleAccess", "EnableFlowLogs")
+	subnetwork.ForceSendFields = alsoSend(subnetwork.ForceSendFields, "PrivateIpGoogleAccess", "EnableFlowLogs", "AllowSubnetCidrRoutesOverlap")
 }
 
 func admitSubnetwork(c *call, subnetwork, old *compute.Subnetwork) error {

@@ -20,7 +20,8 @@ func scopeOf(resource string) string { return path.Dir(path.Dir(resource)) }
 
 func collectionOf(resource string) string { return path.Base(path.Dir(resource)) }
 
-var referencePattern = regexp.MustCompile(`^(?:https://(?:www|compute)\.googleapis\.com/compute/(?:v1|beta|alpha))?/?` +
+// The loopback host is for the cluster autoscaler, which builds URLs from the endpoint it is given.
+var referencePattern = regexp.MustCompile(`^(?:https://(?:(?:www|compute)\.googleapis\.com|127\.0\.0\.1:\d+)/compute/(?:v1|beta|alpha))?/?` +
 	`(?:projects/([^/]+)/)?((?:global|regions/[^/]+|zones/[^/]+)/([a-zA-Z]+)/(?:family/)?[^/]+)$`)
 
 // parse turns a full or partial URL of a resource in the given collection into its path.

@@ -158,7 +158,7 @@ func editRoute[T, B any](a api, method string, edit func(c *call, resource *T, b
 
 // setLabelsRoute replaces all labels of a T. B is the request type, which differs by scope.
 func setLabelsRoute[T, B any](a api) *route {
-	return editRoute(a, "setLabels", func(_ *call, resource *T, body *B) error {
+	r := editRoute(a, "setLabels", func(_ *call, resource *T, body *B) error {
 		if text(body, "LabelFingerprint") != text(resource, "LabelFingerprint") {
 			return conditionNotMet("Labels fingerprint either invalid or resource labels have changed")
 		}
@@ -166,4 +166,9 @@ func setLabelsRoute[T, B any](a api) *route {
 		set(resource, "Labels", labels)
 		return checkLabels("labels", labels)
 	})
+	if a.scope == global {
+		// These alone among the writes take no requestId.
+		r.parameters = nil
+	}
+	return r
 }

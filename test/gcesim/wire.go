@@ -125,6 +125,8 @@ func encode(value any, keep mask) []byte {
 func appendValue(out []byte, v reflect.Value, keep mask, quoted bool) []byte {
 	v = reflect.Indirect(v)
 	switch v.Kind() {
+	case reflect.Invalid:
+		return append(out, "null"...)
 	case reflect.Struct:
 		return appendStruct(out, v, keep)
 	case reflect.Map:
