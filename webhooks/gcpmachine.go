@@ -34,7 +34,7 @@ func validateMachineChange(old, m *infrav1.GCPMachine) field.ErrorList {
 }
 
 func validateMachineTemplate(_ context.Context, t *infrav1.GCPMachineTemplate) field.ErrorList {
-	errs := model.Validate(t.Spec.Template.Spec.VMSpec, templateSpecPath)
+	errs := model.ValidateTemplate(t.Spec.Template.Spec.VMSpec, templateSpecPath)
 	if t.Spec.Template.Spec.ProviderID != "" {
 		errs = append(errs, field.Forbidden(templateSpecPath.Child("providerID"), "is written by the provider and cannot be in a template"))
 	}

@@ -20,7 +20,10 @@ import (
 var zonePattern = regexp.MustCompile(`^[a-z]+-[a-z]+[0-9]+-[a-z0-9]+$`)
 
 func (f clusterFinder) validatePool(ctx context.Context, p *expv1.GCPMachinePool) field.ErrorList {
-	errs := validatePoolSpec(p.Spec, specPath)
+	errs := append(model.Validate(p.Spec.VMSpec, specPath), validatePoolSpec(p.Spec, specPath)...)
+	if p.Spec.Zone != "" && !zonePattern.MatchString(p.Spec.Zone) {
+		errs = append(errs, field.Invalid(specPath.Child("zone"), p.Spec.Zone, "must be the name of a zone, such as us-central1-a"))
+	}
 	if cluster, found := f.find(ctx, p); found {
 		errs = append(errs, validatePoolInCluster(p.Spec, cluster)...)
 	}
@@ -28,19 +31,16 @@ func (f clusterFinder) validatePool(ctx context.Context, p *expv1.GCPMachinePool
 }
 
 func validatePoolTemplate(_ context.Context, t *expv1.GCPMachinePoolTemplate) field.ErrorList {
-	return validatePoolSpec(t.Spec.Template.Spec, templateSpecPath)
+	spec := t.Spec.Template.Spec
+	return append(model.ValidateTemplate(spec.VMSpec, templateSpecPath), validatePoolSpec(spec, templateSpecPath)...)
 }
 
 func validatePoolSpec(spec expv1.GCPMachinePoolSpec, at *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		model.Validate(spec.VMSpec, at),
 		model.ValidateForPool(spec.VMSpec, at),
 		validateNodeTemplate(spec.NodeTemplate, at.Child("nodeTemplate")),
 		validateStrategy(spec.Strategy, at.Child("strategy")),
 	)
-	if spec.Zone != "" && !zonePattern.MatchString(spec.Zone) {
-		errs = append(errs, field.Invalid(at.Child("zone"), spec.Zone, "must be the name of a zone, such as us-central1-a"))
-	}
 	for i, glob := range spec.Drift.IgnoreLabels {
 		if _, err := path.Match(glob, ""); err != nil || glob == "" {
 			errs = append(errs, field.Invalid(at.Child("drift", "ignoreLabels").Index(i), glob, "must be a glob such as backup-*"))

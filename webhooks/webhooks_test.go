@@ -83,27 +83,40 @@ func TestBadLabelsAreRefusedOnEveryKind(t *testing.T) {
 	}, cluster, machine, pool)
 }
 
+func TestOnlyATemplateMayHoldPlaceholders(t *testing.T) {
+	g := NewWithT(t)
+	for spec, want := range (refusals{
+		`instanceType: REPLACEME`:                    "spec.instanceType",
+		`image: REPLACEME`:                           "spec.image",
+		`imageFamily: REPLACEME`:                     "spec.imageFamily",
+		`subnet: REPLACEME`:                          "spec.subnet",
+		`rootDeviceType: REPLACEME`:                  "spec.rootDeviceType",
+		`additionalDisks: [{deviceType: REPLACEME}]`: "spec.additionalDisks[0].deviceType",
+		`additionalNetworkTags: [REPLACEME]`:         "spec.additionalNetworkTags[0]",
+		`guestAccelerators: [{count: 1}]`:            "spec.guestAccelerators[0].type",
+	}) {
+		for _, kind := range []string{machine, pool} {
+			g.Expect(k8s.Create(t.Context(), object(kind, "bad", spec), client.DryRunAll)).To(MatchError(ContainSubstring(want)))
+			g.Expect(k8s.Create(t.Context(), object(kind+"Template", "good", spec), client.DryRunAll)).To(Succeed())
+		}
+	}
+}
+
 func TestBadVMsAreRefused(t *testing.T) {
 	expectRefused(t, refusals{
-		`instanceType: ${GCP_NODE_MACHINE_TYPE}`:                        "instanceType",
-		`image: "not an image"`:                                         "image: Invalid",
-		`imageFamily: projects/demo/family/node`:                        "imageFamily",
-		`subnet: Bad_Name`:                                              "subnet",
-		`additionalMetadata: [{key: user-data, value: x}]`:              `additionalMetadata[0].key: Invalid value: "user-data"`,
-		`additionalMetadata: [{key: capg-pools-model}]`:                 "additionalMetadata[0].key",
-		`additionalMetadata: [{key: a.b}]`:                              "additionalMetadata[0].key",
-		`additionalMetadata: [{key: a}, {key: a}]`:                      "additionalMetadata[1]: Duplicate",
-		`additionalNetworkTags: [Web]`:                                  "additionalNetworkTags[0]",
-		`aliasIPRanges: [{ipCidrRange: /33}]`:                           "aliasIPRanges[0].ipCidrRange",
-		`rootDeviceSize: 5`:                                             "rootDeviceSize",
-		`rootDeviceType: local-ssd`:                                     "rootDeviceType",
-		`rootDiskEncryptionKey: {keyType: Managed}`:                     "rootDiskEncryptionKey",
-		`guestAccelerators: [{count: 1}]`:                               "guestAccelerators[0].type",
-		`{confidentialCompute: Enabled, onHostMaintenance: Migrate}`:    `onHostMaintenance: Invalid value: "Migrate": must be Terminate or unset with confidentialCompute`,
-		`{provisioningModel: Spot, onHostMaintenance: Migrate}`:         "onHostMaintenance",
-		`{guestAccelerators: [{type: t4}], onHostMaintenance: Migrate}`: "onHostMaintenance",
-		`{confidentialCompute: Enabled, instanceType: e2-medium}`:       "confidentialCompute",
-		`confidentialCompute: IntelTrustedDomainExtensions`:             "confidentialCompute",
+		`additionalMetadata: [{key: user-data, value: x}]`:                                                           `additionalMetadata[0].key: Invalid value: "user-data"`,
+		`additionalMetadata: [{key: capg-pools-model}]`:                                                              "additionalMetadata[0].key",
+		`additionalMetadata: [{key: a.b}]`:                                                                           "additionalMetadata[0].key",
+		`additionalMetadata: [{key: a}, {key: a}]`:                                                                   "additionalMetadata[1]: Duplicate",
+		`aliasIPRanges: [{ipCidrRange: /33}]`:                                                                        "aliasIPRanges[0].ipCidrRange",
+		`rootDeviceSize: 5`:                                                                                          "rootDeviceSize",
+		`rootDeviceType: local-ssd`:                                                                                  "rootDeviceType",
+		`rootDiskEncryptionKey: {keyType: Managed}`:                                                                  "rootDiskEncryptionKey",
+		`{confidentialCompute: Enabled, onHostMaintenance: Migrate}`:                                                 `onHostMaintenance: Invalid value: "Migrate": must be Terminate or unset with confidentialCompute`,
+		`{provisioningModel: Spot, onHostMaintenance: Migrate}`:                                                      "onHostMaintenance",
+		`{guestAccelerators: [{type: t4}], onHostMaintenance: Migrate}`:                                              "onHostMaintenance",
+		`{confidentialCompute: Enabled, instanceType: e2-medium}`:                                                    "confidentialCompute",
+		`confidentialCompute: IntelTrustedDomainExtensions`:                                                          "confidentialCompute",
 		`shieldedInstanceConfig: {virtualizedTrustedPlatformModule: Disabled, integrityMonitoring: Enabled}`:         "shieldedInstanceConfig.integrityMonitoring",
 		`additionalDisks: [{deviceType: local-ssd, encryptionKey: {keyType: Managed, managedKey: {kmsKeyName: k}}}]`: "additionalDisks[0].encryptionKey",
 		`additionalMetadata: [{key: a, value: ` + strings.Repeat("x", 262145) + `}]`:                                 "additionalMetadata[0].value: Too long",
@@ -112,8 +125,7 @@ func TestBadVMsAreRefused(t *testing.T) {
 
 func TestBadPoolsAreRefused(t *testing.T) {
 	expectRefused(t, refusals{
-		`zone: us-central1`:                           "zone",
-		`aliasIPRanges: [{ipCidrRange: 10.0.0.0/24}]`: "aliasIPRanges[0].ipCidrRange",
+		`aliasIPRanges: [{ipCidrRange: 10.0.0.0/24}]`:                                          "aliasIPRanges[0].ipCidrRange",
 		`rootDiskEncryptionKey: {keyType: Supplied, suppliedKey: {rsaEncryptedKey: d3JhcA==}}`: "rootDiskEncryptionKey.suppliedKey: Forbidden",
 		`drift: {ignoreLabels: [ok-*, "a["]}`:                                                  "drift.ignoreLabels[1]",
 		`nodeDrainTimeout: soon`:                                                               "nodeDrainTimeout",
@@ -241,6 +253,7 @@ func TestAPoolIsCheckedAgainstItsClusterOnceThatExists(t *testing.T) {
 	try := func(spec string) error { return k8s.Create(t.Context(), object(pool, name, spec), client.DryRunAll) }
 	for spec, want := range (refusals{
 		`zone: europe-west1-b`:                       "spec.zone",
+		`zone: us-central1`:                          `spec.zone: Invalid value: "us-central1": must be the name of a zone`,
 		`location: us-central10`:                     "spec.location",
 		`network: default`:                           "spec.network",
 		`subnet: regions/europe-west1/subnetworks/a`: "spec.subnet",

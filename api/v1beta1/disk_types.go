@@ -2,7 +2,6 @@ package v1beta1
 
 // DiskType is the name of a Compute Engine disk type, such as pd-ssd or hyperdisk-balanced.
 // +kubebuilder:validation:MaxLength=63
-// +kubebuilder:validation:Pattern=`^([a-z]([-a-z0-9]*[a-z0-9])?)?$`
 type DiskType string
 
 // Disk types that the provider treats specially.

@@ -53,7 +53,6 @@ type VMSpec struct {
 	// AdditionalNetworkTags are added to the tags <cluster> and <cluster>-<role>.
 	// +kubebuilder:validation:MaxItems=62
 	// +kubebuilder:validation:items:MaxLength=63
-	// +kubebuilder:validation:items:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	// +listType=atomic
 	// +optional
 	AdditionalNetworkTags []string `json:"additionalNetworkTags,omitempty"`

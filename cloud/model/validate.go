@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -34,12 +35,17 @@ var (
 
 // Validate checks what a CRD schema cannot. Its errors hold no secret.
 func Validate(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
+	return append(validateNames(spec, path), ValidateTemplate(spec, path)...)
+}
+
+// ValidateTemplate is Validate without the names of things in Compute, for which a template may hold
+// placeholders that a ClusterClass patches.
+func ValidateTemplate(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
 	s := Normalize(spec)
 	errs := slices.Concat(
 		ValidateLabels(spec.AdditionalLabels, path.Child("additionalLabels")),
 		ValidateResourceManagerTags(spec.ResourceManagerTags, path.Child("resourceManagerTags")),
 		validateMetadata(spec.AdditionalMetadata, path.Child("additionalMetadata")),
-		validateNames(spec, path),
 		validateDisks(s, path),
 		validateCombinations(s, path),
 	)
@@ -136,8 +142,22 @@ func validateMetadata(items []infrav1.MetadataItem, path *field.Path) field.Erro
 
 func validateNames(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	if !names.IsLegal(strings.TrimSpace(spec.InstanceType)) {
-		errs = append(errs, field.Invalid(path.Child("instanceType"), spec.InstanceType, "must be the name of a machine type, such as n2-standard-4"))
+	check := func(at *field.Path, name, want string) {
+		if !names.IsLegal(name) {
+			errs = append(errs, field.Invalid(at, name, "must be "+want))
+		}
+	}
+	const diskType = "a disk type, such as pd-ssd"
+	check(path.Child("instanceType"), strings.TrimSpace(spec.InstanceType), "the name of a machine type, such as n2-standard-4")
+	check(path.Child("rootDeviceType"), string(cmp.Or(spec.RootDeviceType, infrav1.PdStandardDiskType)), diskType)
+	for i, d := range spec.AdditionalDisks {
+		check(path.Child(diskField(i), "deviceType"), string(cmp.Or(d.DeviceType, infrav1.PdStandardDiskType)), diskType)
+	}
+	for i, gpu := range spec.GuestAccelerators {
+		check(path.Child("guestAccelerators").Index(i).Child("type"), lastSegment(gpu.Type), "an accelerator type, such as nvidia-tesla-t4")
+	}
+	for i, tag := range spec.AdditionalNetworkTags {
+		check(path.Child("additionalNetworkTags").Index(i), tag, "lower-case letters, digits and inner hyphens, starting with a letter")
 	}
 	for _, f := range []struct{ name, value string }{{"image", spec.Image}, {"imageFamily", spec.ImageFamily}} {
 		if _, err := ParseImage(f.value, ""); err != nil && strings.TrimSpace(f.value) != "" {
@@ -146,11 +166,6 @@ func validateNames(spec infrav1.VMSpec, path *field.Path) field.ErrorList {
 	}
 	if subnet := trimAPIRoot(spec.Subnet); subnet != "" && (!subnetPattern.MatchString(subnet) || !names.IsLegal(lastSegment(subnet))) {
 		errs = append(errs, field.Invalid(path.Child("subnet"), spec.Subnet, "must be the name, path or URL of a subnet"))
-	}
-	for i, gpu := range spec.GuestAccelerators {
-		if !names.IsLegal(lastSegment(gpu.Type)) {
-			errs = append(errs, field.Invalid(path.Child("guestAccelerators").Index(i).Child("type"), gpu.Type, "must be an accelerator type, such as nvidia-tesla-t4"))
-		}
 	}
 	return errs
 }

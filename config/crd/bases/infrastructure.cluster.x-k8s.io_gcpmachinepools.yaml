@@ -86,7 +86,6 @@ spec:
                       description: DeviceType is the type of the disk. Defaults to
                         pd-standard.
                       maxLength: 63
-                      pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
                       type: string
                     encryptionKey:
                       description: EncryptionKey encrypts the disk. Defaults to a
@@ -186,7 +185,6 @@ spec:
                   and <cluster>-<role>.
                 items:
                   maxLength: 63
-                  pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                   type: string
                 maxItems: 62
                 type: array
@@ -471,7 +469,6 @@ spec:
                 description: RootDeviceType is the type of the boot disk. Defaults
                   to pd-standard.
                 maxLength: 63
-                pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
                 type: string
               rootDiskEncryptionKey:
                 description: RootDiskEncryptionKey encrypts the boot disk. Defaults

@@ -93,7 +93,6 @@ spec:
                               description: DeviceType is the type of the disk. Defaults
                                 to pd-standard.
                               maxLength: 63
-                              pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
                               type: string
                             encryptionKey:
                               description: EncryptionKey encrypts the disk. Defaults
@@ -195,7 +194,6 @@ spec:
                           and <cluster>-<role>.
                         items:
                           maxLength: 63
-                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         maxItems: 62
                         type: array
@@ -361,7 +359,6 @@ spec:
                         description: RootDeviceType is the type of the boot disk.
                           Defaults to pd-standard.
                         maxLength: 63
-                        pattern: ^([a-z]([-a-z0-9]*[a-z0-9])?)?$
                         type: string
                       rootDiskEncryptionKey:
                         description: RootDiskEncryptionKey encrypts the boot disk.
