@@ -77,6 +77,10 @@ func TestAPoolsLifeThroughGooglesClient(t *testing.T) {
 	r.Expect(listed).To(And(HaveLen(3), HaveEach(HaveField("Name", BeNil()))))
 	r.Expect(listed[2].GetId()).To(Equal(members[2].GetId()))
 
+	// This call's body departs from the discovery document, so it goes unchecked.
+	plain := must(apiv1.NewInstanceGroupsRESTClient(r.ctx, option.WithEndpoint(r.server.URL), option.WithHTTPClient(r.server.HTTPClient())))
+	r.Expect(collect(plain.ListInstances(r.ctx, &computepb.ListInstancesInstanceGroupsRequest{Project: demo, Zone: zoneA, InstanceGroup: "pool"}).Next)).To(HaveLen(3))
+
 	deleteTemplate := &computepb.DeleteInstanceTemplateRequest{Project: demo, InstanceTemplate: "t1"}
 	r.Expect(refusal(templates.Delete(r.ctx, deleteTemplate))).To(Equal("400 resourceInUseByAnotherResource"))
 	offset := r.state().Seq

@@ -1,6 +1,7 @@
 package gcesim
 
 import (
+	"encoding/json"
 	"net/http"
 	"path"
 	"reflect"
@@ -54,8 +55,9 @@ func listGroupInstances(c *call) (*compute.InstanceGroupsListInstances, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, err := decode[compute.InstanceGroupsListInstancesRequest](c.body)
-	if err != nil {
+	// Unknown fields pass here alone: Google's Go client sends its whole request as this body.
+	var body compute.InstanceGroupsListInstancesRequest
+	if err := json.Unmarshal(c.body, &body); err != nil && len(c.body) > 0 {
 		return nil, err
 	}
 	owner := c.target()
