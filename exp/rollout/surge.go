@@ -36,7 +36,8 @@ func (p *pass) reviewSurges() {
 func (p *pass) suits(m, old *member) bool {
 	// A repair has to make do with the last good revision while the target cannot be used.
 	bestToBeHad := p.Held || p.proving() && !m.Intent.Canary && !m.Created.Before(p.Trial.Began)
-	return !m.home.removed && (m.Verdict != Stale || old.broken && (m.sound() || bestToBeHad && !p.down(m)))
+	stuck := p.down(m) || m.broken && p.plan.RepairStopped
+	return !m.home.removed && (m.Verdict != Stale || old.broken && (m.sound() || bestToBeHad && !stuck))
 }
 
 // handOver retires old in favour of its sound successor.

@@ -117,8 +117,11 @@ func (p *pass) soaked(canaries []*member) bool {
 	soak := p.Strategy.Canary.Soak.Or(0)
 	started, last := p.Trial.Since, canaries[0]
 	for _, m := range canaries {
-		if m.surge() || !m.sound() || !m.fresh() {
+		if !m.sound() || !m.fresh() {
 			p.waitFor(m.lacks(), m.Name)
+			return false
+		}
+		if m.surge() {
 			return false
 		}
 		started = later(started, m.Created)
