@@ -55,6 +55,11 @@ func TestCreatingByName(t *testing.T) {
 }
 
 func TestDeletingByName(t *testing.T) {
+	bothWays(t, NamesOnlyForQueued, func(r *rig, on bool) {
+		r.addPool("node-v1")
+		r.do(r.create("a"))
+		r.Expect(r.outcome(r.deleteMembers(false, "a"))).To(Equal(either(on, "400 invalid", "")))
+	})
 	bothWays(t, DeletingKeepsVersion, func(r *rig, on bool) {
 		r.addPool("node-v1")
 		r.do(r.create("a", "b"))

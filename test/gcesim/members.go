@@ -188,7 +188,7 @@ func (c *call) forMembers(entries []string, skip bool, act func(*vm)) (*change, 
 		v := g.members[path.Base(entry)]
 		var why string
 		switch {
-		case v == nil || (byURL && !v.hasURL()):
+		case v == nil || (byURL && !v.hasURL()) || (!byURL && v.hasURL() && c.switches[NamesOnlyForQueued]):
 			why = "The instance is not a member of the instance group manager."
 		case v.leaving():
 			why = "The instance is already being deleted or abandoned."

@@ -17,6 +17,8 @@ const (
 	PendingMembersHaveID Switch = "pendingMembersHaveID"
 	// QueuedMembersHaveNoURL leaves out the URL of a member without an instance, which must then be deleted by name.
 	QueuedMembersHaveNoURL Switch = "queuedMembersHaveNoURL"
+	// NamesOnlyForQueued accepts a bare name only for a member that is listed without a URL.
+	NamesOnlyForQueued Switch = "namesOnlyForQueued"
 	// DeletingKeepsVersion keeps a member's template visible while it is being deleted.
 	DeletingKeepsVersion Switch = "deletingKeepsVersion"
 	// PartialCreate makes createInstances create the new names of a batch that fails for a duplicate.
@@ -61,7 +63,7 @@ const (
 func Switches() []Switch {
 	return []Switch{
 		RepairChangesID, RepairKeepsImage, RepairKeepsGroupConfig, RetryUsesNewTemplate, PendingMembersHaveID,
-		QueuedMembersHaveNoURL, DeletingKeepsVersion, PartialCreate, DuplicateIsResourceExists,
+		QueuedMembersHaveNoURL, NamesOnlyForQueued, DeletingKeepsVersion, PartialCreate, DuplicateIsResourceExists,
 		NamesArePerInstanceConfigs, SizeChangesFingerprint, AutoscalerBlocksResize, BusyResources, ErrorsInOperations,
 		LateEffects, ListsLag, ShortPages, WaitReturnsEarly, OperationsExpire, FailedRequestIDRetries,
 		RequestIDChecksBody, IgnoreFieldMaskHeader, NoTemplatePropertyFilters, GoogleAddsLabels,
