@@ -219,7 +219,7 @@ func newClusterCache(ctx context.Context, mgr ctrl.Manager, o *options) (cluster
 		SecretClient:     mgr.GetCache(),
 		WatchFilterValue: o.watchFilter,
 		Cache: clustercache.CacheOptions{
-			DefaultTransform: cache.TransformStripManagedFields(),
+			DefaultTransform: stripUnread,
 			Indexes:          []clustercache.CacheOptionsIndex{clustercache.NodeProviderIDIndex},
 		},
 		Client: clustercache.ClientOptions{
@@ -232,6 +232,14 @@ func newClusterCache(ctx context.Context, mgr ctrl.Manager, o *options) (cluster
 			}},
 		},
 	}, workers(o.clusterCacheConcurrency))
+}
+
+// stripUnread drops what no controller reads from a workload cluster's objects. Images are most of a Node.
+func stripUnread(object any) (any, error) {
+	if node, ok := object.(*corev1.Node); ok {
+		node.Status.Images = nil
+	}
+	return cache.TransformStripManagedFields()(object)
 }
 
 func setupReconcilers(ctx context.Context, mgr ctrl.Manager, o *options) error {
