@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
@@ -270,6 +271,34 @@ func TestGCPClusterUndoesOutsideChanges(t *testing.T) {
 	f.Expect(managerLog.containing(f.project, "demo-ssh", `"level"=4`, "sourceRanges: 0.0.0.0/0 -> 192.0.2.0/24")).To(HaveLen(1))
 }
 
+func TestGCPClusterPointsItsLoadBalancerBack(t *testing.T) {
+	t.Parallel()
+	f := newClusterFixture(t)
+	f.create()
+	f.awaitReady()
+	links := f.gcpCluster.Status.Network
+	service, proxy := "global/backendServices/theirs", "global/targetTcpProxies/theirs"
+	f.byHand(f.compute.BackendServices.Insert(f.ctx, &computepb.InsertBackendServiceRequest{Project: f.project, BackendServiceResource: &computepb.BackendService{
+		Name: new("theirs"), Protocol: new("TCP"), HealthChecks: []string{links.APIServerHealthCheck},
+	}}))
+	f.byHand(f.compute.TargetTCPProxies.Insert(f.ctx, &computepb.InsertTargetTcpProxyRequest{
+		Project: f.project, TargetTcpProxyResource: &computepb.TargetTcpProxy{Name: new("theirs"), Service: &service},
+	}))
+	f.byHand(f.compute.TargetTCPProxies.SetBackendService(f.ctx, &computepb.SetBackendServiceTargetTcpProxyRequest{
+		Project: f.project, TargetTcpProxy: "demo-apiserver",
+		TargetTcpProxiesSetBackendServiceRequestResource: &computepb.TargetTcpProxiesSetBackendServiceRequest{Service: &service},
+	}))
+	f.byHand(f.compute.GlobalForwardingRules.SetTarget(f.ctx, &computepb.SetTargetGlobalForwardingRuleRequest{
+		Project: f.project, ForwardingRule: "demo-apiserver", TargetReferenceResource: &computepb.TargetReference{Target: &proxy},
+	}))
+
+	f.completePass()
+	f.expectRest()
+	f.Expect(f.externalRule().GetTarget()).To(Equal(links.APIServerTargetProxy))
+	ours := must(f.compute.TargetTCPProxies.Get(f.ctx, &computepb.GetTargetTcpProxyRequest{Project: f.project, TargetTcpProxy: "demo-apiserver"}))
+	f.Expect(ours.GetService()).To(Equal(links.APIServerBackendService))
+}
+
 func TestGCPClusterLeavesForeignResourcesAlone(t *testing.T) {
 	t.Parallel()
 	f := newClusterFixture(t)
@@ -401,6 +430,10 @@ func TestGCPClusterDeletion(t *testing.T) {
 		f.await(clusterv1.PausedCondition, clusterv1.PausedReason)
 		f.delete()
 		f.await(clusterv1.PausedCondition, clusterv1.PausedReason)
+		// A paused pass leaves no trace to wait for, so the test makes one itself.
+		writes, reconciler := f.writes(), &GCPClusterReconciler{Client: k8s, Compute: factory}
+		f.Expect(reconciler.Reconcile(f.ctx, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(f.gcpCluster)})).To(BeZero())
+		f.Expect(f.writes()).To(Equal(writes))
 		f.Expect(f.resources()).To(ConsistOf(defaultRule))
 		setPaused(false)
 		f.awaitGone()
