@@ -225,3 +225,25 @@ func TestAMissingGCPClusterSticksNoMachineFinalizer(t *testing.T) {
 	f.await(infrav1.MachineSyncedCondition, infrav1.MachineWaitingForOwnerReason)
 	f.deleteAndAwait()
 }
+
+func TestComputeAcceptsAMachineWithEveryKindOfOption(t *testing.T) {
+	f := newMachineFixture(t)
+	f.gcpMachine.Spec.VMSpec = infrav1.VMSpec{
+		InstanceType: "n1-standard-4", Image: "node-v1", Subnet: "default", MinCPUPlatform: "Intel Skylake", Preemptible: true,
+		AliasIPRanges:          []infrav1.AliasIPRange{{IPCidrRange: "/28"}},
+		AdditionalMetadata:     []infrav1.MetadataItem{{Key: "empty"}},
+		AdditionalDisks:        []infrav1.AttachedDiskSpec{{DeviceType: infrav1.LocalSsdDiskType}, {}},
+		GuestAccelerators:      []infrav1.Accelerator{{Type: "nvidia-tesla-t4", Count: 2}},
+		ResourceManagerTags:    infrav1.ResourceManagerTags{{ParentID: "1234", Key: "env", Value: "prod"}},
+		ShieldedInstanceConfig: &infrav1.ShieldedInstanceConfig{SecureBoot: infrav1.Enabled},
+		RootDiskEncryptionKey: &infrav1.CustomerEncryptionKey{
+			KeyType: infrav1.CustomerManagedKey, ManagedKey: &infrav1.ManagedKey{KMSKeyName: "projects/p/locations/us/keyRings/r/cryptoKeys/k"},
+		},
+	}
+	f.start()
+	f.awaitSynced()
+	f.Expect(f.state().VMs[0].GPUs).To(BeEquivalentTo(2))
+	f.Expect(f.vm().GetDisks()).To(HaveLen(3))
+	f.deleteAndAwait()
+	f.Expect(f.state().Resources).To(BeEmpty())
+}
