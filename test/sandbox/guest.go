@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -111,7 +109,8 @@ func (g *guest) join(ctx context.Context, vm gcesim.VM) error {
 		return err
 	}
 	// Like a kubelet that finds its Node, a repaired VM leaves the spec as it is.
-	return patchNode(ctx, g.workload, vm.Name, node.Labels, node.Status)
+	return errors.Join(patchStatus(ctx, g.workload, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: vm.Name}}, node.Labels, node.Status),
+		markPods(ctx, g.workload, vm.Name, false))
 }
 
 func (g *guest) checkToken(ctx context.Context, j join) error {
@@ -168,27 +167,4 @@ func nodeFor(vm gcesim.VM, j join) *corev1.Node {
 			},
 		},
 	}
-}
-
-func nodeCondition(kind corev1.NodeConditionType, status corev1.ConditionStatus) corev1.NodeCondition {
-	now := metav1.Now()
-	return corev1.NodeCondition{Type: kind, Status: status, Reason: "Simulated", LastHeartbeatTime: now, LastTransitionTime: now}
-}
-
-// SetNodeCondition sets a condition, which stays until it is set again or the VM stops or boots.
-// While Ready is Unknown the kubelet is gone, so the Node's pods neither start nor finish terminating.
-func SetNodeCondition(ctx context.Context, workload client.Client, node string, kind corev1.NodeConditionType, status corev1.ConditionStatus) error {
-	nodeLabels := map[string]string{}
-	if kind == corev1.NodeReady {
-		nodeLabels[kubeletRunningLabel] = strconv.FormatBool(status != corev1.ConditionUnknown)
-	}
-	return patchNode(ctx, workload, node, nodeLabels, map[string][]corev1.NodeCondition{"conditions": {nodeCondition(kind, status)}})
-}
-
-func patchNode(ctx context.Context, workload client.Client, name string, nodeLabels map[string]string, status any) error {
-	patch, err := json.Marshal(map[string]any{"metadata": metav1.ObjectMeta{Labels: nodeLabels}, "status": status})
-	if err != nil {
-		return err
-	}
-	return workload.Status().Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, client.RawPatch(types.StrategicMergePatchType, patch))
 }

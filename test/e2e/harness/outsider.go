@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"maps"
+	"time"
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -27,7 +28,11 @@ func Google[T io.Closer](c *Cluster, newClient func(context.Context, ...option.C
 func (c *Cluster) Await(operation *compute.Operation, err error) {
 	c.t.Helper()
 	c.Must(err)
-	c.Must(operation.Wait(c.Ctx))
+	// Wait alone would back off for seconds.
+	c.Eventually(func() bool {
+		c.Must(operation.Poll(c.Ctx))
+		return operation.Done()
+	}).WithPolling(200*time.Millisecond).Should(gomega.BeTrue(), "operation %s is done", operation.Name())
 }
 
 // Groups returns the pool's managed instance groups.

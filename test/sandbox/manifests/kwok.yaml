@@ -30,7 +30,7 @@ spec:
     - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
     - {key: .status.phase, operator: In, values: [Pending, Running]}
     - {key: '.status.conditions.[] | select(.type == "Ready") | .status', operator: NotIn, values: ["True"]}
-    - {key: '.status.conditions.[] | select(.type == "Ready") | .reason', operator: NotIn, values: [CrashLoopBackOff]}
+    - {key: '.status.conditions.[] | select(.type == "Ready") | .reason', operator: NotIn, values: [CrashLoopBackOff, NodeLost]}
   next:
     statusTemplate: |
       {{ $crashes := false }}
