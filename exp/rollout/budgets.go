@@ -51,8 +51,8 @@ func (p *pass) spare(m *member) bool {
 	}
 }
 
-// spareFromPair is spare for one of a surge VM and its predecessor, when the other stays. Here the Unsure VMs
-// that have to go vouch for each other, or a pool with two of them could never lose either.
-func (p *pass) spareFromPair(m *member) bool {
-	return p.spare(m) || !p.Blind && m.doubtful && p.available+p.doubtful > p.floor
+// spareExtra is spare for a VM that leaves the pool no smaller than its size: one of a pair, or one in a scale-down.
+// Here the doubtful VMs vouch for each other, or a pool with two of them could never lose either.
+func (p *pass) spareExtra(m *member) bool {
+	return p.spare(m) || m.doubtful && p.available+p.doubtful > p.floor
 }

@@ -24,7 +24,7 @@ type member struct {
 	due expv1.RetireReason
 	// broken is true when repair should replace it.
 	broken bool
-	// doubtful is true when it is Unsure and has a reason to go.
+	// doubtful is true when it is Unsure and waiting will not help: it has to go, or has long been so.
 	doubtful bool
 	// failedSuccessors is the attempt that its last surge VM ended on.
 	failedSuccessors int32

@@ -102,6 +102,7 @@ func (p *pass) measure() {
 			existing++
 		}
 		if !m.going() {
+			m.doubtful = m.Health == Unsure && !p.Blind && (m.Failed || m.Verdict == Stale || p.longAgo(later(m.Created, m.Since)))
 			p.tally(m, 1)
 		}
 		switch {

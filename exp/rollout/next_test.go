@@ -128,7 +128,8 @@ func TestScaling(t *testing.T) {
 		"a marked surge VM goes":               {pool(2, "v1 stale, v2, v3, n for=v1 surge marked"), "n: ScaleDown for v1 surge; v1: ScaleDown", Nothing},
 		"a marked VM that is going is enough":  {pool(2, "v1, v2, v3 marked retiring=Unhealthy owed"), "v3: Unhealthy", Nothing},
 		"a marked VM goes whatever the budget": {pool(1, "v1 marked, v2 down"), "v1: ScaleDown", Nothing},
-		"availability bounds a scale-down":     {pool(1, "v1 unsure, v2 unsure"), "", ForBudget},
+		"availability bounds a scale-down":     {pool(1, "v1 unsure since=1, v2 unsure since=1"), "", ForBudget},
+		"but doubt does not block it for ever": {pool(1, "v1 unsure since=15, v2 unsure since=15"), "v1: ScaleDown", Nothing},
 		"blindness spares all but two kinds":   {pool(0, "v1 down, v2 marked, v3 creating", blind), "v2: ScaleDown; v3: ScaleDown", ForWorkloadCluster},
 		"a VM removed outside is made again":   {pool(1, "v1 gone"), "v1: RemovedOutside; create in a:; forget v1", Nothing},
 		"its successor stands in for it":       {pool(1, "v1 stale deleting, n for=v1 surge"), "v1: RemovedOutside; n: for v1", Nothing},
@@ -182,7 +183,7 @@ func TestTrial(t *testing.T) {
 		"not good without evidence":              {pool(0, "", onTrial), "", Nothing},
 		"a silent VM fails it, unrepaired":       {pool(2, "v1, n joining=15", onTrial), "failed", ForVM},
 		"a halt keeps that VM":                   {pool(2, "v1 stale, n joining=99 failed", proving(1), held), "", ForHold},
-		"not without a deadline":                 {pool(1, "n for=v1 joining=99", onTrial, noDeadline), "", ForVM},
+		"not without a deadline":                 {pool(2, "v2, n for=v1 joining=99", onTrial, noDeadline), "", ForVM},
 		"not for time held":                      {pool(1, "n for=v1 joining=99", onTrial, justResumed), "", ForVM},
 		"not while blind":                        {pool(1, "n for=v1 joining=99", onTrial, blind), "", Nothing},
 		"not for stock or quota":                 {pool(3, "n stockedOut=99, o overQuota=99, r requested=99", onTrial), "", Nothing},
@@ -207,7 +208,7 @@ func TestRepair(t *testing.T) {
 		"two that serve do not block each other":   {pool(10, "v1 failed unsure, v2 failed unsure, n for=v1 surge"+eight), "v1: Unhealthy; n: for v1", ForRemoval},
 		"the last good revision may stand in":      {pool(1, "v1 stale failed unsure, n stale for=v1 surge joining", proving(1), held), "", ForVM},
 		"unless it does not work either":           {pool(1, "v1 stale failed unsure, n stale for=v1 surge neverReady=15", proving(1)), "n: Stale for v1 surge", ForRemoval},
-		"a VM that worked is repaired when held":   {pool(1, "n age=99 since=9 failed down", onTrial, held), "n: Unhealthy owed attempt 1; create in a: for n attempt 1", Nothing},
+		"a proven revision is repaired when held":  {pool(1, "n age=99 since=9 failed down", onTrial, held), "n: Unhealthy owed attempt 1; create in a: for n attempt 1", Nothing},
 		"it stops when many are unhealthy":         {pool(3, "v1 failed down, v2 down, v3"), "", Nothing},
 		"and then no successor is lent to it":      {pool(3, "v1 stale, v2 failed down, v3 down, n for=v1 surge"), "", ForBudget},
 		"a stand-in that never joins goes even so": {pool(1, "v1 stale failed unsure, n stale for=v1 surge joining=15", proving(1)), "n: Stale for v1 surge", ForRemoval},
@@ -219,7 +220,7 @@ func TestRepair(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(Next(pool(10, "v1 down, v2 down"+eight)).RepairStopped).To(BeFalse())
 	g.Expect(Next(pool(11, "v0 down, v1 down, v2 down"+eight)).RepairStopped).To(BeTrue())
-	g.Expect(Next(pool(3, "v1 neverReady, v2 neverReady, v3 joining")).RepairStopped).To(BeFalse(), "booting is not unhealthy")
+	g.Expect(Next(pool(3, "v1 neverReady since=1, v2 neverReady since=1, v3 joining")).RepairStopped).To(BeFalse(), "booting is not unhealthy")
 }
 
 func TestSizeBesideAnAutoscaler(t *testing.T) {

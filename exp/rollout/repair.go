@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"time"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -42,7 +43,7 @@ func (p *pass) diagnose() {
 			continue
 		}
 		neverJoined := m.Health == Unjoined && p.overdue(m, m.Created)
-		if m.Failed || neverJoined || p.down(m) {
+		if m.Failed || neverJoined || m.Health == Unavailable && !p.starting(m) {
 			unhealthy++
 		}
 		m.broken = (m.Failed || neverJoined) && !p.keptAsEvidence(m)
@@ -52,17 +53,18 @@ func (p *pass) diagnose() {
 				p.queue = append(p.queue, m)
 			}
 		}
-		if m.Health == Unsure && (m.due != "" || m.broken || m.Verdict == Stale && m.surge()) {
-			m.doubtful = true
-			p.doubtful++
-		}
 	}
 	p.plan.RepairStopped = p.Blind || unhealthy > max(1, p.plan.Size*maxUnhealthyPercent/100)
 }
 
-// down is true for a VM that is unavailable and not merely starting.
-func (p *pass) down(m *member) bool {
-	return m.Health == Unavailable && (!m.Since.IsZero() || p.overdue(m, m.Created))
+// starting is true for a VM that is not sound, but young enough that it may yet be.
+func (p *pass) starting(m *member) bool {
+	return !m.sound() && (m.unborn() || !p.longAgo(m.Created))
+}
+
+// longAgo reports whether a VM would have come up since t, even where the deadline sets no limit.
+func (p *pass) longAgo(t time.Time) bool {
+	return p.reached(t.Add(cmp.Or(p.deadline, defaultProgressDeadline)))
 }
 
 // overdue reports whether the progress deadline has passed since start, for a VM that had its chance.
@@ -99,7 +101,7 @@ func (p *pass) repairing(m *member) bool {
 	if m.going() {
 		return m.Intent.Owed && m.Intent.Retiring == expv1.RetiredUnhealthy
 	}
-	return m.Intent.Attempt > 0 && !m.broken && !m.sound() && m.Since.IsZero() && !p.overdue(m, m.Created)
+	return m.Intent.Attempt > 0 && !m.broken && p.starting(m)
 }
 
 func (p *pass) repairOne(m *member) bool {

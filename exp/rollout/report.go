@@ -101,7 +101,7 @@ func (p *pass) noteWait(m *member) {
 	case m.Deferred && (m.Verdict == Stale || m.home.removed || p.crowded(m.home)):
 		p.waitFor(ForDeferral, m.Name)
 	case m.fresh() && !m.sound() && m.Intent.Replaces != "" && !p.Blind:
-		if p.onTrial(m) || m.Since.IsZero() && (m.Intent.Attempt == 0 || p.cramped) {
+		if p.madeForTrial(m) || p.cramped || m.Intent.Attempt == 0 && p.starting(m) {
 			p.waitFor(m.lacks(), m.Name)
 		}
 	}

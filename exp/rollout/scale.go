@@ -84,7 +84,7 @@ func (p *pass) shrink(m *member) bool {
 	switch {
 	case m.going():
 		p.forgive(m)
-	case m.Marked || p.spare(m):
+	case m.Marked || p.spareExtra(m):
 		p.retire(m, expv1.RetiredScaleDown)
 	}
 	return p.places > p.plan.Size

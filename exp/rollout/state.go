@@ -119,7 +119,7 @@ type VM struct {
 	Verdict Verdict
 	Health  Health
 	// Since is when the VM last became sound (available and passing every gate), or last stopped being so.
-	// It is zero when the VM has never been sound.
+	// It may be zero when the VM has never been sound.
 	Since time.Time
 	// FailingGate describes the first health gate that the VM does not pass.
 	// Gates are checked only during a trial, on the VMs that are Current, Mislabelled or Contested.

@@ -36,7 +36,10 @@ func (p *pass) reviewSurges() {
 func (p *pass) suits(m, old *member) bool {
 	// A repair has to make do with the last good revision while the target cannot be used.
 	bestToBeHad := p.Held || p.proving() && !m.Intent.Canary && !m.Created.Before(p.Trial.Began)
-	stuck := p.down(m) || m.broken && p.plan.RepairStopped
+	stuck := m.idle() && !p.starting(m)
+	if m.broken {
+		stuck = p.plan.RepairStopped
+	}
 	return !m.home.removed && (m.Verdict != Stale || old.broken && (m.sound() || bestToBeHad && !stuck))
 }
 
@@ -47,7 +50,7 @@ func (p *pass) handOver(m, old *member) {
 		p.waitFor(ForVM, old.Name)
 	case !p.mayFinish(old):
 		p.waitForHold(old.due)
-	case p.spareFromPair(old):
+	case p.spareExtra(old):
 		p.retire(old, old.reason())
 	case !p.relieve(m):
 		p.waitForBudget()
@@ -71,7 +74,7 @@ func (p *pass) mayFinish(old *member) bool {
 func (p *pass) relieve(m *member) bool {
 	old := p.pick(m, m.Health, func(old *member) bool {
 		allowed := old.broken && !p.plan.RepairStopped || old.due != "" && p.hold(old.due) == Nothing
-		return allowed && !p.Blind && p.spareFromPair(old)
+		return allowed && !p.Blind && p.spareExtra(old)
 	})
 	if old != nil {
 		p.pair(m, old)
@@ -134,7 +137,7 @@ func (p *pass) dismiss(m *member) {
 	switch {
 	case p.Held && !m.idle():
 		p.waitFor(ForHold, "")
-	case p.spareFromPair(m):
+	case p.spareExtra(m):
 		m.Intent.Attempt = 0
 		p.retire(m, reason)
 	case !p.relieve(m):

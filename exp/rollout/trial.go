@@ -49,22 +49,25 @@ func (m *member) lacks() Cause {
 	return ForVM
 }
 
-// onTrial is true for a VM whose failure is the revision's.
-func (p *pass) onTrial(m *member) bool {
-	return p.Trial != nil && p.deadline > 0 && m.fresh() && m.Verdict != Mislabelled && !m.Created.Before(p.Trial.Began)
+// madeForTrial is true for a VM that is evidence about the revision on trial.
+func (p *pass) madeForTrial(m *member) bool {
+	return p.Trial != nil && m.fresh() && m.Verdict != Mislabelled && !m.Created.Before(p.Trial.Began)
 }
+
+// onTrial is true for a VM whose failure fails the revision.
+func (p *pass) onTrial(m *member) bool { return p.deadline > 0 && p.madeForTrial(m) }
 
 // keptAsEvidence is true for a VM that must fail its revision, or be inspected, rather than be repaired.
 func (p *pass) keptAsEvidence(m *member) bool {
 	if m.Verdict == Unexamined {
 		return p.proving() && m.Intent.Canary
 	}
-	// Between windows no verdict comes, so a VM that has worked is repaired like any other.
-	return p.onTrial(m) && (p.proving() || !p.Held || m.Since.IsZero())
+	// No verdict comes in a pause or between windows, so once the canaries have passed, repair need not wait for one.
+	return p.onTrial(m) && (p.proving() || !p.Held)
 }
 
 func (p *pass) outlivedTokens(m *member) bool {
-	mayBeOnTrial := p.onTrial(m) || p.Trial != nil && m.Verdict == Unexamined
+	mayBeOnTrial := p.onTrial(m) || p.Trial != nil && p.deadline > 0 && m.Verdict == Unexamined
 	return mayBeOnTrial && m.TokenDead && m.Phase == Born && m.Health == Unjoined && m.Intent.Attempt >= maxTokenRetries
 }
 
@@ -149,7 +152,7 @@ func (p *pass) good() bool {
 			if m.Intent.Owed {
 				return false
 			}
-		} else if m.surge() || !m.fresh() || m.Verdict == Mislabelled || !m.sound() && m.Intent.Replaces != "" && p.onTrial(m) {
+		} else if m.surge() || !m.fresh() || m.Verdict == Mislabelled || !m.sound() && m.Intent.Replaces != "" && p.madeForTrial(m) {
 			return false
 		}
 	}
