@@ -17,8 +17,8 @@ func (r *review) bounds(p *pool, decided, done time.Time) (floor, ceiling int) {
 	}
 	from = latest(from, p.machinePool[0].at)
 	floor = math.MaxInt
-	for _, replicas := range p.replicas.during(from, latest(from, to)) {
-		for _, facts := range p.facts.during(from, latest(from, to)) {
+	for _, replicas := range p.replicas.during(from, to) {
+		for _, facts := range p.facts.during(from, to) {
 			_, unavailable := facts.budgets(replicas.low)
 			surge, _ := facts.budgets(replicas.high)
 			if !facts.exists {

@@ -36,7 +36,7 @@ func (t timeline[T]) at(moment time.Time) (value T) {
 // during returns every value in force at some moment of the period.
 func (t timeline[T]) during(from, to time.Time) []T {
 	values := []T{t.at(from)}
-	for _, s := range t[t.upTo(from):t.upTo(to)] {
+	for _, s := range t[t.upTo(from):t.upTo(latest(from, to))] {
 		values = append(values, s.value)
 	}
 	return values
