@@ -37,6 +37,7 @@ import (
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/controllers"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	expcontrollers "github.com/capg-pools/capg-pools/exp/controllers"
 	"github.com/capg-pools/capg-pools/webhooks"
 )
 
@@ -247,13 +248,19 @@ func setupReconcilers(ctx context.Context, mgr ctrl.Manager, o *options) error {
 	if err != nil {
 		return err
 	}
-	if _, err := newClusterCache(ctx, mgr, o); err != nil {
+	clusterCache, err := newClusterCache(ctx, mgr, o)
+	if err != nil {
 		return fmt.Errorf("creating the cluster cache: %w", err)
 	}
 
 	clusters := &controllers.GCPClusterReconciler{Client: mgr.GetClient(), Compute: compute, WatchFilterValue: o.watchFilter}
 	machines := &controllers.GCPMachineReconciler{Client: mgr.GetClient(), Compute: compute, WatchFilterValue: o.watchFilter}
+	pools := &expcontrollers.GCPMachinePoolReconciler{
+		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), ClusterCache: clusterCache, Compute: compute,
+		PollInterval: o.poolPollInterval, WatchFilterValue: o.watchFilter,
+	}
 	return errors.Join(
+		pools.SetupWithManager(ctx, mgr, workers(o.poolConcurrency)),
 		clusters.SetupWithManager(ctx, mgr, workers(o.clusterConcurrency)),
 		machines.SetupWithManager(ctx, mgr, workers(o.machineConcurrency)),
 	)

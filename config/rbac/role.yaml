@@ -7,11 +7,25 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - configmaps
+  verbs:
+  - create
+  - get
+  - update
+- apiGroups:
+  - ""
+  resources:
   - secrets
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
 - apiGroups:
   - authentication.k8s.io
   resources:
@@ -28,16 +42,48 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusters
-  - machinepools
-  - machines
+  - machinedrainrules
   verbs:
   - get
   - list
   - watch
 - apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machinepools
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machines
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - controlplane.cluster.x-k8s.io
+  resources:
+  - '*'
+  verbs:
+  - get
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:
   - gcpclusters
+  - gcpmachinepools
   - gcpmachines
   verbs:
   - get
@@ -48,6 +94,8 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - gcpclusters/status
+  - gcpmachinepoolmachines/status
+  - gcpmachinepools/status
   - gcpmachines/status
   verbs:
   - patch
@@ -55,7 +103,10 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - gcpmachinepoolmachines
-  - gcpmachinepools
   verbs:
+  - create
+  - delete
+  - get
   - list
+  - patch
   - watch

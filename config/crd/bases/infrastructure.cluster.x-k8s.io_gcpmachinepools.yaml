@@ -631,6 +631,8 @@ spec:
                               type: string
                             type:
                               description: type of the condition, such as KernelDeadlock.
+                              maxLength: 316
+                              minLength: 1
                               type: string
                           required:
                           - status

@@ -646,6 +646,8 @@ spec:
                                     type:
                                       description: type of the condition, such as
                                         KernelDeadlock.
+                                      maxLength: 316
+                                      minLength: 1
                                       type: string
                                   required:
                                   - status

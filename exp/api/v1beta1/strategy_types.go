@@ -163,6 +163,7 @@ type DaemonSetGate struct {
 // NodeConditionGate names a Node condition and the status that it must have.
 type NodeConditionGate struct {
 	// type of the condition, such as KernelDeadlock.
+	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=316
 	// +required

@@ -1,0 +1,153 @@
+package instancegroups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/api/iterator"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capg-pools/capg-pools/cloud/gce"
+	"github.com/capg-pools/capg-pools/cloud/model"
+	"github.com/capg-pools/capg-pools/cloud/services/instances"
+)
+
+const (
+	instanceFields = "items(name,id,status,description,labels,lastStartTimestamp,metadata/items,disks(boot,source)," +
+		"networkInterfaces(networkIP,accessConfigs/natIP),scheduling(preemptible,provisioningModel)),nextPageToken"
+	diskFields = "items(name,id,creationTimestamp,sourceImage,sourceImageId),nextPageToken"
+)
+
+// Instance is what a pool needs to know of a VM. It leaves out the metadata, which is large and secret.
+type Instance struct {
+	ID string
+	// State is Compute's status, such as RUNNING.
+	State string
+	// Ours is true when the VM carries the pool's mark.
+	Ours   bool
+	Labels map[string]string
+	// Stamp is zero when the VM has none that this release can read.
+	Stamp model.Stamp
+	// TokenID is the public half of the join token that the VM was given, if any.
+	TokenID       string
+	Addresses     []clusterv1.MachineAddress
+	Interruptible bool
+	// BootDisk is nil until the VM has run and its disk has been read.
+	BootDisk *Disk
+
+	diskName  string
+	lastStart string
+	hadDisk   bool
+}
+
+// Disk is a VM's boot disk. A repair gives a VM a new one, and may keep everything else.
+type Disk struct {
+	ID      string
+	Created time.Time
+	Image   model.Image
+}
+
+// Running reports whether the VM is running.
+func (i *Instance) Running() bool { return i.State == "RUNNING" }
+
+// Get reads one VM directly, which unlike a list cannot lag. It returns nil when there is no such VM.
+// It leaves the boot disk to the next list.
+func (s Service) Get(ctx context.Context, name string) (*Instance, error) {
+	vm, err := instances.Get(ctx, s.Clients, s.Zone, name)
+	if gce.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.compact(vm), nil
+}
+
+func (s Service) compact(vm *computepb.Instance) *Instance {
+	// An unreadable stamp is missing evidence, which the zero Stamp stands for.
+	stamp, _ := model.ParseStamp(vm.GetMetadata())
+	token, _ := model.TokenIn(vm.GetMetadata())
+	return &Instance{
+		ID:            strconv.FormatUint(vm.GetId(), 10),
+		State:         vm.GetStatus(),
+		Ours:          s.Pool.Owns(vm.GetDescription()),
+		Labels:        vm.GetLabels(),
+		Stamp:         stamp,
+		TokenID:       token.ID,
+		Addresses:     instances.Addresses(vm),
+		Interruptible: vm.GetScheduling().GetPreemptible() || vm.GetScheduling().GetProvisioningModel() == "SPOT",
+		diskName:      instances.BootDisk(vm),
+		lastStart:     vm.GetLastStartTimestamp(),
+	}
+}
+
+// listInstances reads VMs, and the boot disks of those that have started since known was read.
+func (s Service) listInstances(ctx context.Context, filter string, known map[string]*Instance) (map[string]*Instance, error) {
+	found := map[string]*Instance{}
+	list := s.Clients.Instances.List(gce.WithFields(ctx, instanceFields),
+		&computepb.ListInstancesRequest{Project: s.Clients.Project, Zone: s.Zone, Filter: &filter})
+	// One at a time, so that no more than a page of bootstrap data is held.
+	for vm, err := list.Next(); !errors.Is(err, iterator.Done); vm, err = list.Next() {
+		if err != nil {
+			return nil, fmt.Errorf("listing the VMs of group %s: %w", s.Name(), err)
+		}
+		found[vm.GetName()] = s.compact(vm)
+	}
+
+	unexamined := map[string]*Instance{}
+	for name, instance := range found {
+		before := known[name]
+		instance.hadDisk = before != nil && (before.hadDisk || before.BootDisk != nil)
+		switch {
+		case before != nil && before.BootDisk != nil && before.ID == instance.ID && before.lastStart == instance.lastStart:
+			instance.BootDisk = before.BootDisk
+		case !instance.Running():
+		case instance.hadDisk:
+			// A lagging list could still show the disk that a repair has replaced.
+			disk, err := s.Clients.Disks.Get(ctx, &computepb.GetDiskRequest{Project: s.Clients.Project, Zone: s.Zone, Disk: instance.diskName})
+			if err != nil && !gce.IsNotFound(err) {
+				return nil, fmt.Errorf("reading disk %s: %w", instance.diskName, err)
+			}
+			if err == nil {
+				instance.BootDisk = compactDisk(disk)
+			}
+		default:
+			unexamined[instance.diskName] = instance
+		}
+	}
+	return found, s.readDisks(ctx, unexamined)
+}
+
+func (s Service) readDisks(ctx context.Context, byDisk map[string]*Instance) error {
+	if len(byDisk) == 0 {
+		return nil
+	}
+	disks, err := gce.All(s.Clients.Disks.List(gce.WithFields(ctx, diskFields), &computepb.ListDisksRequest{
+		Project: s.Clients.Project, Zone: s.Zone, Filter: new(s.filter(slices.Collect(maps.Keys(byDisk)))),
+	}))
+	if err != nil {
+		return fmt.Errorf("listing the boot disks of group %s: %w", s.Name(), err)
+	}
+	for _, disk := range disks {
+		if instance := byDisk[disk.GetName()]; instance != nil {
+			instance.BootDisk = compactDisk(disk)
+		}
+	}
+	return nil
+}
+
+func compactDisk(disk *computepb.Disk) *Disk {
+	// Without a timestamp the VM's age is that of its object.
+	created, _ := time.Parse(time.RFC3339, disk.GetCreationTimestamp())
+	return &Disk{
+		ID:      strconv.FormatUint(disk.GetId(), 10),
+		Created: created,
+		Image:   model.SourceImage(disk.GetSourceImage(), disk.GetSourceImageId()),
+	}
+}

@@ -1,0 +1,113 @@
+package controllers
+
+import (
+	"context"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/capg-pools/capg-pools/cloud/gce"
+	"github.com/capg-pools/capg-pools/cloud/services/instances"
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	"github.com/capg-pools/capg-pools/internal/names"
+)
+
+// adoptMembers gives an object to each member that someone else has added.
+func (p *pass) adoptMembers(ctx context.Context) error {
+	var objects []*expv1.GCPMachinePoolMachine
+	for _, zone := range p.seenZones {
+		snapshot := p.snapshot(zone)
+		if snapshot == nil {
+			continue
+		}
+		for name, member := range snapshot.Members {
+			if _, forgotten := p.memory.forgotten[name]; forgotten || p.byName[name] != nil || member.Deleting() {
+				continue
+			}
+			id := p.providerID(zone, name)
+			if member.HasVM && p.nodes[id] == nil {
+				// A lagging list can show a VM that was removed before this process started.
+				instance, err := p.groups(zone).Get(ctx, name)
+				if err != nil {
+					p.cloudProblem(err, "")
+					p.wakeAt(p.memory.zones[zone].read.fail(p.Now, err))
+					break
+				}
+				if instance == nil {
+					delete(snapshot.Members, name)
+					continue
+				}
+			}
+			objects = append(objects, &expv1.GCPMachinePoolMachine{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Spec:       expv1.GCPMachinePoolMachineSpec{Zone: zone, ProviderID: id},
+			})
+		}
+	}
+	if len(objects) == 0 {
+		return nil
+	}
+
+	adopted, err := p.createObjects(ctx, objects)
+	for _, m := range adopted {
+		m.Node = p.nodes[m.Object.Spec.ProviderID]
+	}
+	for zone, machines := range p.machinesByZone() {
+		p.attach(p.snapshot(zone), machines)
+	}
+	if len(adopted) > 0 {
+		p.event(ctx, eventNormal, adopted[0].Object, "VMsAdopted", "Found VMs that were added from outside: %s", listVMs(adopted))
+	}
+	return err
+}
+
+// leaveForeignPool reports whether another provider made this pool. Publishing our own providerIDList
+// would then make Cluster API delete its Nodes, so nothing but a condition is written.
+func (p *pass) leaveForeignPool(ctx context.Context) (bool, error) {
+	var strangers []names.ProviderID
+	prefix := p.Names().Prefix()
+	for _, entry := range p.Pool.Spec.ProviderIDList {
+		name := entry[strings.LastIndex(entry, "/")+1:]
+		if m := p.byName[name]; strings.HasPrefix(name, prefix) || (m != nil && m.Object.Spec.Zone != "") {
+			continue
+		}
+		if id, err := names.ParseProviderID(entry); err == nil {
+			strangers = append(strangers, id)
+		}
+	}
+	if len(strangers) == 0 {
+		return false, nil
+	}
+
+	if p.compute != nil {
+		live, err := p.memory.foreign.get(p, p.r.PollInterval, func() (string, error) { return p.firstLive(ctx, strangers) })
+		switch {
+		case err != nil:
+			p.cloudProblem(err, "checking the VMs in spec.providerIDList")
+		case live == "":
+			return false, nil
+		default:
+			p.problem(expv1.ForeignInstancesReason,
+				"spec.providerIDList names VM %s, which is in no group of this provider. The pool is left untouched; make a new one beside it", live)
+			if p.deleting() {
+				p.event(ctx, eventWarning, nil, expv1.ForeignInstancesReason, "Another provider made this pool's VMs, and they are left running")
+				return true, p.releasePool(ctx)
+			}
+		}
+	}
+	p.byName = nil
+	return true, nil
+}
+
+func (p *pass) firstLive(ctx context.Context, ids []names.ProviderID) (string, error) {
+	for _, id := range ids {
+		// A VM in another project cannot be checked with this cluster's clients, and is certainly not ours.
+		if id.Project != p.compute.Project {
+			return id.String(), nil
+		}
+		if _, err := instances.Get(ctx, p.compute, id.Zone, id.Name); !gce.IsNotFound(err) {
+			return id.String(), err
+		}
+	}
+	return "", nil
+}

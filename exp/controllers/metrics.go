@@ -1,0 +1,86 @@
+package controllers
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+)
+
+var (
+	register = promauto.With(metrics.Registry)
+
+	poolVMs = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "capg_pool_vms",
+		Help: "VMs of a pool that are not being removed, by whether they match the spec: current, stale or unexamined.",
+	}, []string{"namespace", "pool", "state"})
+	poolAvailableVMs = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "capg_pool_available_vms",
+		Help: "VMs of a pool whose Machine is available.",
+	}, []string{"namespace", "pool"})
+	poolCondition = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "capg_pool_condition",
+		Help: "1 for the status and reason that a pool's Ready, UpToDate and RollingOut conditions have.",
+	}, []string{"namespace", "pool", "type", "status", "reason"})
+	rolloutStart = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "capg_pool_rollout_start_time_seconds",
+		Help: "When the rollout that is under way began, in seconds since the epoch. Absent when there is none.",
+	}, []string{"namespace", "pool"})
+	rolloutDuration = register.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "capg_pool_rollout_duration_seconds",
+		Help:    "Time from a new revision until every VM has it.",
+		Buckets: prometheus.ExponentialBuckets(30, 3, 9),
+	}, []string{"namespace", "pool"})
+	rolloutFailures = register.NewCounterVec(prometheus.CounterOpts{
+		Name: "capg_pool_rollout_failures_total",
+		Help: "Revisions that missed their progress deadline.",
+	}, []string{"namespace", "pool"})
+)
+
+func (p *pass) exportMetrics(counts census) {
+	namespace, name := p.Pool.Namespace, p.Pool.Name
+	if p.plan != nil {
+		poolVMs.WithLabelValues(namespace, name, "current").Set(float64(counts.current))
+		poolVMs.WithLabelValues(namespace, name, "stale").Set(float64(counts.stale))
+		poolVMs.WithLabelValues(namespace, name, "unexamined").Set(float64(counts.unexamined))
+		poolAvailableVMs.WithLabelValues(namespace, name).Set(float64(p.Pool.Status.ReadyReplicas))
+		// A counter must be seen at 0 for its first step to count as an increase.
+		rolloutFailures.WithLabelValues(namespace, name)
+	}
+	for _, conditionType := range []string{expv1.ReadyCondition, expv1.UpToDateCondition, expv1.RollingOutCondition} {
+		condition := meta.FindStatusCondition(p.Pool.Status.Conditions, conditionType)
+		if condition == nil {
+			continue
+		}
+		if state := string(condition.Status) + condition.Reason; state != p.memory.exported[conditionType] {
+			p.memory.exported[conditionType] = state
+			poolCondition.DeletePartialMatch(prometheus.Labels{"namespace": namespace, "pool": name, "type": conditionType})
+			poolCondition.WithLabelValues(namespace, name, conditionType, string(condition.Status), condition.Reason).Set(1)
+		}
+	}
+	if rolling := meta.FindStatusCondition(p.Pool.Status.Conditions, expv1.RollingOutCondition); rolling != nil && rolling.Status == metav1.ConditionTrue {
+		rolloutStart.WithLabelValues(namespace, name).Set(float64(rolling.LastTransitionTime.Unix()))
+	} else {
+		rolloutStart.DeleteLabelValues(namespace, name)
+	}
+}
+
+func (p *pass) observeRolloutDuration(d time.Duration) {
+	rolloutDuration.WithLabelValues(p.Pool.Namespace, p.Pool.Name).Observe(d.Seconds())
+}
+
+func (p *pass) countFailure() { rolloutFailures.WithLabelValues(p.Pool.Namespace, p.Pool.Name).Inc() }
+
+func forgetMetrics(pool client.ObjectKey) {
+	for _, vector := range []*prometheus.MetricVec{
+		poolVMs.MetricVec, poolAvailableVMs.MetricVec, poolCondition.MetricVec, rolloutStart.MetricVec, rolloutDuration.MetricVec, rolloutFailures.MetricVec,
+	} {
+		vector.DeletePartialMatch(prometheus.Labels{"namespace": pool.Namespace, "pool": pool.Name})
+	}
+}

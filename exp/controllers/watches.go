@@ -1,0 +1,180 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/util/workqueue"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/labels/format"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	"github.com/capg-pools/capg-pools/internal/names"
+)
+
+// settleDelay gathers the events of many VMs into one pass, and so their writes into one call.
+const settleDelay = 250 * time.Millisecond
+
+type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// SetupWithManager starts the reconciler with mgr.
+func (r *GCPMachinePoolReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
+	r.secrets = mgr.GetCache()
+	r.recorder = mgr.GetEventRecorder("capg-pools")
+	// The default back-off reaches 16 minutes, which outlasts a join token.
+	options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](settleDelay, maxBackoff)
+
+	// Status is ours on our own kinds, and tells us nothing on a MachinePool.
+	notStatus := builder.WithPredicates(predicate.Or(
+		predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{},
+		predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+			return !equality.Semantic.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences())
+		}},
+	))
+	toInfraPool := util.MachinePoolToInfrastructureMapFunc(ctx, expv1.GroupVersion.WithKind(expv1.GCPMachinePoolKind))
+
+	var err error
+	r.controller, err = ctrl.NewControllerManagedBy(mgr).
+		WithOptions(options).
+		For(&expv1.GCPMachinePool{}, notStatus).
+		Watches(&clusterv1.MachinePool{}, handler.EnqueueRequestsFromMapFunc(toInfraPool), notStatus).
+		Watches(&expv1.GCPMachinePoolMachine{}, gathered(poolOfObject), notStatus).
+		Watches(&clusterv1.Machine{}, gathered(r.poolOfMachine)).
+		Watches(&clusterv1.Cluster{}, gathered(r.poolsOfCluster), builder.WithPredicates(predicate.Funcs{UpdateFunc: clusterChanged})).
+		Watches(&infrav1.GCPCluster{}, gathered(r.poolsOfLabelledCluster)).
+		Watches(&corev1.Secret{}, gathered(r.poolsOfLabelledCluster)).
+		WatchesRawSource(r.ClusterCache.GetClusterSource("gcpmachinepool", r.poolsOfCluster)).
+		Build(r)
+	if err != nil {
+		return fmt.Errorf("setting up the GCPMachinePool controller: %w", err)
+	}
+	return setupOrphanReconciler(mgr)
+}
+
+// watchNodes wakes the pools of a cluster on changes to their Nodes. Calling it again does nothing.
+func (r *GCPMachinePoolReconciler) watchNodes(ctx context.Context, cluster client.ObjectKey) error {
+	return r.ClusterCache.Watch(ctx, cluster, clustercache.NewWatcher(clustercache.WatcherOptions{
+		Name:       "gcpmachinepool-nodes",
+		Watcher:    r.controller,
+		Kind:       &corev1.Node{},
+		Predicates: []predicate.Predicate{predicate.Funcs{UpdateFunc: nodeChanged}},
+		EventHandler: gathered(func(ctx context.Context, o client.Object) []ctrl.Request {
+			node, _ := o.(*corev1.Node)
+			return r.poolOfNode(ctx, cluster, node)
+		}),
+	}))
+}
+
+func gathered(pools handler.MapFunc) handler.Funcs {
+	add := func(ctx context.Context, o client.Object, q queue) {
+		for _, request := range pools(ctx, o) {
+			q.AddAfter(request, settleDelay)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { add(ctx, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { add(ctx, e.ObjectNew, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, q) },
+	}
+}
+
+// clusterChanged leaves out the replica counts in a Cluster's status, which every Machine of every pool changes.
+func clusterChanged(e event.UpdateEvent) bool {
+	before, _ := e.ObjectOld.(*clusterv1.Cluster)
+	after, _ := e.ObjectNew.(*clusterv1.Cluster)
+	return before.Generation != after.Generation ||
+		!equality.Semantic.DeepEqual(before.Status.Initialization, after.Status.Initialization) ||
+		!equality.Semantic.DeepEqual(before.Status.ControlPlane, after.Status.ControlPlane)
+}
+
+// nodeChanged leaves out heartbeats.
+func nodeChanged(e event.UpdateEvent) bool {
+	before, _ := e.ObjectOld.(*corev1.Node)
+	after, _ := e.ObjectNew.(*corev1.Node)
+	return !maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
+		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
+		!slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, func(a, b corev1.NodeCondition) bool {
+			return a.Type == b.Type && a.Status == b.Status
+		})
+}
+
+func poolOfObject(_ context.Context, o client.Object) []ctrl.Request {
+	for _, owner := range o.GetOwnerReferences() {
+		if owner.Kind == expv1.GCPMachinePoolKind {
+			return requestFor(o.GetNamespace(), owner.Name)
+		}
+	}
+	return nil
+}
+
+func (r *GCPMachinePoolReconciler) poolOfMachine(ctx context.Context, o client.Object) []ctrl.Request {
+	machine, _ := o.(*clusterv1.Machine)
+	if machine.Spec.InfrastructureRef.Kind != expv1.GCPMachinePoolMachineKind {
+		return nil
+	}
+	return r.poolOfVM(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}, machine.Spec.InfrastructureRef.Name)
+}
+
+func (r *GCPMachinePoolReconciler) poolOfNode(ctx context.Context, cluster client.ObjectKey, node *corev1.Node) []ctrl.Request {
+	id, err := names.ParseProviderID(node.Spec.ProviderID)
+	if err != nil {
+		return nil
+	}
+	return r.poolOfVM(ctx, cluster, id.Name)
+}
+
+// poolOfVM goes by the VM's object or, if there is none yet or any more, by its name.
+func (r *GCPMachinePoolReconciler) poolOfVM(ctx context.Context, cluster client.ObjectKey, vm string) []ctrl.Request {
+	object := &expv1.GCPMachinePoolMachine{}
+	if r.Client.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: vm}, object, client.UnsafeDisableDeepCopy) == nil {
+		return poolOfObject(ctx, object)
+	}
+	return slices.DeleteFunc(r.poolsIn(ctx, cluster), func(pool ctrl.Request) bool {
+		return !strings.HasPrefix(vm, names.Pool{Namespace: cluster.Namespace, Cluster: cluster.Name, Name: pool.Name}.Prefix())
+	})
+}
+
+func (r *GCPMachinePoolReconciler) poolsOfCluster(ctx context.Context, cluster client.Object) []ctrl.Request {
+	return r.poolsIn(ctx, client.ObjectKeyFromObject(cluster))
+}
+
+func (r *GCPMachinePoolReconciler) poolsOfLabelledCluster(ctx context.Context, o client.Object) []ctrl.Request {
+	return r.poolsIn(ctx, client.ObjectKey{Namespace: o.GetNamespace(), Name: o.GetLabels()[clusterv1.ClusterNameLabel]})
+}
+
+func (r *GCPMachinePoolReconciler) poolsIn(ctx context.Context, cluster client.ObjectKey) []ctrl.Request {
+	pools := &expv1.GCPMachinePoolList{}
+	if err := r.Client.List(ctx, pools, client.InNamespace(cluster.Namespace),
+		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Listing the pools of a cluster", "Cluster", cluster)
+	}
+	var requests []ctrl.Request
+	for i := range pools.Items {
+		requests = append(requests, requestFor(cluster.Namespace, pools.Items[i].Name)...)
+	}
+	return requests
+}
+
+func requestFor(namespace, pool string) []ctrl.Request {
+	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: namespace, Name: pool}}}
+}
+
+func poolLabel(pool *expv1.GCPMachinePool) client.MatchingLabels {
+	return client.MatchingLabels{expv1.PoolLabel: format.MustFormatValue(pool.Name)}
+}

@@ -1,0 +1,127 @@
+// Package revision keeps what a pool must remember about its own past: its revisions, which of them are good,
+// and the images that its families were pinned to. Users store this format, so it only ever grows.
+package revision
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/model"
+	"github.com/capg-pools/capg-pools/internal/diff"
+)
+
+// Ledger is a pool's memory. It holds no secret.
+type Ledger struct {
+	Format int `json:"format"`
+
+	// Revisions are in the order in which the spec last described them.
+	Revisions []*Revision `json:"revisions,omitempty"`
+	// LastNumber is the highest number given so far, so that none is given twice.
+	LastNumber int64 `json:"lastNumber,omitempty"`
+	// LastGood is the number of the revision that a rollback returns to, or 0.
+	LastGood int64 `json:"lastGood,omitempty"`
+	Pins     []Pin `json:"pins,omitempty"`
+	Trial    Trial `json:"trial,omitzero"`
+
+	// GroupZones are the zones that may hold a group of the pool.
+	GroupZones []string `json:"groupZones,omitempty"`
+	// BalancedZones are the zones over which VMs were last spread evenly.
+	BalancedZones []string `json:"balancedZones,omitempty"`
+	// Stockouts says when each zone last had no capacity for a VM.
+	Stockouts map[string]metav1.Time `json:"stockouts,omitempty"`
+	// Filled is false from when a group is made until the pool has reached its size.
+	Filled bool `json:"filled,omitempty"`
+	// ContestedLabels are the keys that another tool keeps changing on the pool's VMs.
+	ContestedLabels []string `json:"contestedLabels,omitempty"`
+}
+
+// Outcome is how far a revision got.
+type Outcome string
+
+// The outcomes.
+const (
+	// Progressing has not yet passed its canary.
+	Progressing Outcome = "Progressing"
+	// Proven has passed its canary, or needed none, and is replacing the rest.
+	Proven Outcome = "Proven"
+	// Good has served as the whole pool.
+	Good Outcome = "Good"
+	// Failed had a VM miss the progress deadline.
+	Failed Outcome = "Failed"
+	// Superseded was left for another before it was good or had failed.
+	Superseded Outcome = "Superseded"
+)
+
+// Revision is one model.
+type Revision struct {
+	Number int64 `json:"number"`
+	// ID is part of the names of the revision's instance templates.
+	ID string `json:"id"`
+	// Time is when the spec last came to describe it.
+	Time metav1.Time `json:"time"`
+	// Changes are from the revision before it at that time.
+	Changes []diff.Change `json:"changes,omitempty"`
+	Outcome Outcome       `json:"outcome"`
+	// Failure names the VM and the check that failed.
+	Failure string       `json:"failure,omitempty"`
+	Record  model.Record `json:"record"`
+	Source  Source       `json:"source"`
+}
+
+// Source is what the user wrote for a revision, as far as it is safe to store.
+type Source struct {
+	VM infrav1.VMSpec `json:"vm"`
+	// Dropped names the fields of VM whose secret values are left out.
+	Dropped         []string `json:"dropped,omitempty"`
+	Version         string   `json:"version,omitempty"`
+	BootstrapSecret string   `json:"bootstrapSecret,omitempty"`
+	Restart         string   `json:"restart,omitempty"`
+}
+
+// PinKey is everything whose change makes a pinned family resolve again.
+type PinKey struct {
+	Ref     string `json:"ref"`
+	Version string `json:"version,omitempty"`
+	Restart string `json:"restart,omitempty"`
+}
+
+// Pin is the image that a reference last resolved to.
+type Pin struct {
+	PinKey `json:",inline"`
+	Image  model.Image `json:"image"`
+}
+
+// Trial is the state of the latest revision's clock, and of what would restart it.
+type Trial struct {
+	// Since is when the latest revision was first tried, retried or last let go on.
+	Since metav1.Time `json:"since,omitzero"`
+	// Suspended is true while time does not count against the revision.
+	Suspended bool `json:"suspended,omitempty"`
+	// Rules is a digest of the checks that the revision is tried under.
+	Rules string `json:"rules,omitempty"`
+	// Retry is the last value seen in the retry annotation.
+	Retry string `json:"retry,omitempty"`
+}
+
+// stockoutMemory is how long a zone is avoided after a stockout.
+const stockoutMemory = 10 * time.Minute
+
+// NoteStockout records that zone has no capacity now.
+func (l *Ledger) NoteStockout(zone string, now time.Time) {
+	// A lasting stockout renews the note now and then, and not on every pass.
+	if l.Exhausted(zone, now.Add(stockoutMemory/2)) {
+		return
+	}
+	if l.Stockouts == nil {
+		l.Stockouts = map[string]metav1.Time{}
+	}
+	l.Stockouts[zone] = metav1.NewTime(now)
+}
+
+// Exhausted reports whether zone had a stockout a short while ago.
+func (l *Ledger) Exhausted(zone string, now time.Time) bool {
+	at, ok := l.Stockouts[zone]
+	return ok && now.Sub(at.Time) < stockoutMemory
+}
