@@ -123,7 +123,7 @@ func (h *history) record(at time.Time, object client.Object, gone bool) {
 		h.machines.add(name, at, gone, machineFact{
 			exists: true, deleting: deleting, available: !deleting && conditions.IsTrue(o, clusterv1.MachineAvailableCondition),
 			named:        metav1.HasAnnotation(o.ObjectMeta, clusterv1.DeleteMachineAnnotation) || annotations.HasRemediateMachine(o),
-			skipsDrain:   metav1.HasAnnotation(o.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation),
+			skipsDrain:   userSet(o, clusterv1.ExcludeNodeDrainingAnnotation),
 			drainTimeout: seconds(o.Spec.Deletion.NodeDrainTimeoutSeconds),
 		})
 	case *expv1.GCPMachinePoolMachine:
@@ -253,6 +253,13 @@ func explanation(all []metav1.Condition) string {
 		}
 	}
 	return strings.Join(messages, "; ")
+}
+
+// userSet reports an annotation that the manager did not write, so that it cannot grant itself an exemption.
+func userSet(machine *clusterv1.Machine, annotation string) bool {
+	return metav1.HasAnnotation(machine.ObjectMeta, annotation) && !slices.ContainsFunc(machine.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return isManager(entry.Manager) && strings.Contains(toJSON(entry.FieldsV1), annotation)
+	})
 }
 
 func seconds(n *int32) time.Duration { return time.Duration(ptr.Deref(n, 0)) * time.Second }

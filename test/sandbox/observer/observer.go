@@ -111,7 +111,7 @@ func (o *Observer) watch(ctx context.Context, kubeconfig string, options cache.O
 	if err != nil {
 		return err
 	}
-	options.Scheme, options.DefaultTransform = sandbox.Scheme, cache.TransformStripManagedFields()
+	options.Scheme = sandbox.Scheme
 	informers, err := cache.New(config, options)
 	if err != nil {
 		return err

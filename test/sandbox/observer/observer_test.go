@@ -150,6 +150,15 @@ func (s *script) replace(old, successor string, pods ...string) {
 	s.finish(old, pods...)
 }
 
+func (s *script) excludeFromDrain(by, name string) {
+	meta := vmMeta(name)
+	meta.Annotations = map[string]string{clusterv1.ExcludeNodeDrainingAnnotation: ""}
+	fields := &metav1.FieldsV1{}
+	fields.SetRawString(`{"f:metadata":{"f:annotations":{"f:` + clusterv1.ExcludeNodeDrainingAnnotation + `":{}}}}`)
+	meta.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: by, FieldsV1: fields}}
+	s.record(s.tick(), &clusterv1.Machine{ObjectMeta: meta}, false)
+}
+
 func (s *script) list(names ...string) {
 	s.pool.Spec.ProviderIDList = nil
 	for _, name := range names {
@@ -235,9 +244,11 @@ func TestEachPromiseIsEnforcedWithItsExemptions(t *testing.T) {
 			s.create("e")
 		}},
 
-		"deleting a VM under pods": {Drain, func(s *script) { s.changeImage(); s.replace("a", "d", "ns/web") }},
-		"pods before the timeout":  {Drain, func(s *script) { s.pool.Spec.NodeDrainTimeout = "1m"; s.changeImage(); s.replace("a", "d", "ns/web") }},
-		"pods after the timeout":   {kept, func(s *script) { s.pool.Spec.NodeDrainTimeout = "2s"; s.changeImage(); s.replace("a", "d", "ns/web") }},
+		"deleting a VM under pods":         {Drain, func(s *script) { s.changeImage(); s.replace("a", "d", "ns/web") }},
+		"pods before the timeout":          {Drain, func(s *script) { s.pool.Spec.NodeDrainTimeout = "1m"; s.changeImage(); s.replace("a", "d", "ns/web") }},
+		"pods after the timeout":           {kept, func(s *script) { s.pool.Spec.NodeDrainTimeout = "2s"; s.changeImage(); s.replace("a", "d", "ns/web") }},
+		"pods after the user opted out":    {kept, func(s *script) { s.excludeFromDrain(outsider, "a"); s.finish("a", "ns/web") }},
+		"pods after the manager opted out": {Drain, func(s *script) { s.excludeFromDrain(manager, "a"); s.finish("a", "ns/web") }},
 		"pods while the cluster is deleted": {kept, func(s *script) {
 			s.record(s.tick(), &clusterv1.Cluster{}, true)
 			s.changeImage()
