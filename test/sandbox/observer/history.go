@@ -255,10 +255,13 @@ func explanation(all []metav1.Condition) string {
 	return strings.Join(messages, "; ")
 }
 
+// managerProgram is what the API server calls the manager in managed fields.
+const managerProgram = "manager"
+
 // userSet reports an annotation that the manager did not write, so that it cannot grant itself an exemption.
 func userSet(machine *clusterv1.Machine, annotation string) bool {
 	return metav1.HasAnnotation(machine.ObjectMeta, annotation) && !slices.ContainsFunc(machine.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return isManager(entry.Manager) && strings.Contains(toJSON(entry.FieldsV1), annotation)
+		return entry.Manager == managerProgram && strings.Contains(toJSON(entry.FieldsV1), annotation)
 	})
 }
 

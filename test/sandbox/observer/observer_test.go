@@ -248,7 +248,7 @@ func TestEachPromiseIsEnforcedWithItsExemptions(t *testing.T) {
 		"pods before the timeout":          {Drain, func(s *script) { s.pool.Spec.NodeDrainTimeout = "1m"; s.changeImage(); s.replace("a", "d", "ns/web") }},
 		"pods after the timeout":           {kept, func(s *script) { s.pool.Spec.NodeDrainTimeout = "2s"; s.changeImage(); s.replace("a", "d", "ns/web") }},
 		"pods after the user opted out":    {kept, func(s *script) { s.excludeFromDrain(outsider, "a"); s.finish("a", "ns/web") }},
-		"pods after the manager opted out": {Drain, func(s *script) { s.excludeFromDrain(manager, "a"); s.finish("a", "ns/web") }},
+		"pods after the manager opted out": {Drain, func(s *script) { s.excludeFromDrain(managerProgram, "a"); s.finish("a", "ns/web") }},
 		"pods while the cluster is deleted": {kept, func(s *script) {
 			s.record(s.tick(), &clusterv1.Cluster{}, true)
 			s.changeImage()
