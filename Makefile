@@ -14,16 +14,15 @@ CAPI_DIR = $(shell go mod download sigs.k8s.io/cluster-api && go list -m -f '{{.
 
 KUBERNETES_TOOLS := kube-apiserver kube-controller-manager kube-scheduler kubectl
 HACK_TOOLS := etcd kwok kustomize controller-gen
-CAPI_TOOLS := cluster-api-core kubeadm-bootstrap clusterctl
+CAPI_MANAGERS := cluster-api-core kubeadm-bootstrap
 CAPI_MANIFESTS := cluster-api-core.yaml kubeadm-bootstrap.yaml kubeadm-control-plane-crds.yaml
 
 source.etcd := go.etcd.io/etcd/server/v3
 source.kwok := sigs.k8s.io/kwok/cmd/kwok
 source.kustomize := sigs.k8s.io/kustomize/kustomize/v5
 source.controller-gen := sigs.k8s.io/controller-tools/cmd/controller-gen
-source.cluster-api-core := sigs.k8s.io/cluster-api/core
-source.kubeadm-bootstrap := sigs.k8s.io/cluster-api/bootstrap/kubeadm
-source.clusterctl := sigs.k8s.io/cluster-api/cmd/clusterctl
+source.cluster-api-core := core/main.go
+source.kubeadm-bootstrap := bootstrap/kubeadm/main.go
 source.cluster-api-core.yaml := core/config/default
 source.kubeadm-bootstrap.yaml := bootstrap/kubeadm/config/default
 source.kubeadm-control-plane-crds.yaml := controlplane/kubeadm/config/crd
@@ -43,7 +42,7 @@ build: ## Build bin/manager, bin/sandbox and bin/kubectl-gcppool.
 	$(GO_BUILD) -o bin/ ./test/sandbox/cmd/sandbox ./cmd/kubectl-gcppool
 
 .PHONY: tools
-tools: $(addprefix $(TOOLS)/,$(KUBERNETES_TOOLS) $(HACK_TOOLS) $(CAPI_TOOLS) $(CAPI_MANIFESTS)) ## Put what the sandbox runs in bin/tools.
+tools: $(addprefix $(TOOLS)/,$(KUBERNETES_TOOLS) $(HACK_TOOLS) $(CAPI_MANAGERS) clusterctl $(CAPI_MANIFESTS)) ## Put what the sandbox runs in bin/tools.
 
 .PHONY: demo
 demo: tools build ## Watch rollouts in the sandbox; needs no cloud account.
@@ -85,8 +84,11 @@ $(addprefix $(TOOLS)/,$(KUBERNETES_TOOLS)):
 $(addprefix $(TOOLS)/,$(HACK_TOOLS)):
 	cd hack/tools && $(GO_BUILD) -o ../../$@ $(source.$(@F))
 
-$(addprefix $(TOOLS)/,$(CAPI_TOOLS)):
-	$(GO_BUILD) -o $@ $(source.$(@F))
+$(addprefix $(TOOLS)/,$(CAPI_MANAGERS)):
+	hack/build-on-loopback.sh $@ '$(CAPI_DIR)/$(source.$(@F))'
+
+$(TOOLS)/clusterctl:
+	$(GO_BUILD) -o $@ sigs.k8s.io/cluster-api/cmd/clusterctl
 
 $(addprefix $(TOOLS)/,$(CAPI_MANIFESTS)): | $(TOOLS)/kustomize
 	$(TOOLS)/kustomize build '$(CAPI_DIR)/$(source.$(@F))' > $@
@@ -94,4 +96,4 @@ $(addprefix $(TOOLS)/,$(CAPI_MANIFESTS)): | $(TOOLS)/kustomize
 $(TOOLS)/golangci-lint:
 	hack/from-conda.sh $(TOOLS) golangci-lint golangci-lint=$(GOLANGCI_LINT_VERSION)
 
-include hack/release.mk
+include $(wildcard hack/*.mk)
