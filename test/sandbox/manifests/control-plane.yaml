@@ -49,3 +49,21 @@ spec:
         type: object
         properties:
           spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+# Kubeadm bootstrap reads the control plane's version, and ships with access to KubeadmControlPlane only.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stub-control-plane-reader
+rules:
+- apiGroups: [controlplane.cluster.x-k8s.io]
+  resources: [stubcontrolplanes]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: stub-control-plane-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stub-control-plane-reader}
+subjects:
+- {kind: ServiceAccount, namespace: capi-kubeadm-bootstrap-system, name: capi-kubeadm-bootstrap-manager}
