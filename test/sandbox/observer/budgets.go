@@ -53,9 +53,10 @@ func (r *review) checkAvailability(p *pool) {
 		// A choice that was recorded may be carried out later, after a crash for instance.
 		decided := earliest(at, v.poolMachine.first(func(f poolMachineFact) bool { return f.retiring }))
 		from, justBefore := decided.Add(-lag), at.Add(-time.Nanosecond)
-		nodeSeen := justBefore
-		if v.removal.Resource != instances {
-			nodeSeen = at.Add(skew)
+		// News of the Node may trail, but its failing because the VM was deleted is no excuse.
+		nodeSeen := at.Add(skew)
+		if deletions := v.did(gcesim.EventDeleting); len(deletions) > 0 {
+			nodeSeen = earliest(nodeSeen, deletions[0].Time)
 		}
 		if !v.machine.always(from, justBefore, isAvailable) || !v.nodeReady.always(from, nodeSeen, isTrue) {
 			continue

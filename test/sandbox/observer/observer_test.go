@@ -194,6 +194,11 @@ func TestEachPromiseIsEnforcedWithItsExemptions(t *testing.T) {
 		}},
 		"taking two VMs for one successor":  {Availability, func(s *script) { s.changeImage(); s.add("d"); s.take(manager, "a"); s.take(manager, "b") }},
 		"deleting an available VM directly": {Availability, func(s *script) { s.event(manager, gcesim.EventDeleting, "a"); s.node("a", "Unknown") }},
+		"taking a VM whose empty Node goes at once": {Availability, func(s *script) {
+			s.take(manager, "a")
+			s.event(manager, gcesim.EventDeleting, "a")
+			s.node("a", "Unknown")
+		}},
 		"taking a VM within maxUnavailable": {kept, func(s *script) {
 			s.pool.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromString("34%"))
 			s.changeImage()
