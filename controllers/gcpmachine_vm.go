@@ -178,7 +178,7 @@ func (p *machinePass) update(ctx context.Context, vm *computepb.Instance) error 
 	if err != nil {
 		return p.invalid(err)
 	}
-	policy, labels := model.LabelPolicy{Cluster: p.names.Cluster}, m.Record().Labels
+	policy, labels := model.LabelPolicy{}, m.Record().Labels
 	labelChanges := policy.Diff(vm.GetLabels(), labels)
 	tagChanges := diff.Sets("networkTags", vm.GetTags().GetItems(), m.NetworkTags())
 

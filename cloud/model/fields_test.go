@@ -92,7 +92,7 @@ func TestEveryVMFieldReachesComputeAndMakesAVMStale(t *testing.T) {
 			g.Expect(known).To(BeTrue())
 			drift := slices.Concat(
 				model.DiffImage(model.SourceImage(old.GetDisks()[0].GetInitializeParams().GetSourceImage(), ""), desired.Image),
-				model.LabelPolicy{Cluster: "demo"}.Diff(old.GetLabels(), desired.Labels),
+				model.LabelPolicy{}.Diff(old.GetLabels(), desired.Labels),
 				stamped,
 			)
 			root, _, _ := strings.Cut(strings.TrimSuffix(edit.leaf, "Family"), ".")

@@ -24,15 +24,13 @@ func MergeLabels(cluster, vm infrav1.Labels) map[string]string {
 
 // LabelPolicy says which of a VM's live labels count as drift.
 type LabelPolicy struct {
-	// Cluster is the name of the VM's Cluster.
-	Cluster string
 	// Ignore holds globs, as for path.Match, of the keys that other tools own.
 	Ignore []string
 }
 
 // Ignores reports whether key is the provider's own, Google's, or matched by a glob.
 func (p LabelPolicy) Ignores(key string) bool {
-	if key == names.RoleLabel || key == names.ClusterLabel(p.Cluster) || strings.HasPrefix(key, "goog-") {
+	if key == names.RoleLabel || strings.HasPrefix(key, names.ClusterLabelPrefix) || strings.HasPrefix(key, "goog-") {
 		return true
 	}
 	return slices.ContainsFunc(p.Ignore, func(glob string) bool {

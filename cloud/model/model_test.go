@@ -164,7 +164,7 @@ func TestRandomSpecsDifferExactlyWhenTheirHashesDo(t *testing.T) {
 
 		vm := must(must(model.New(a)).Instance("vm", "us-central1-a", bootstrap))
 		stamped, _ := must(model.ParseStamp(vm.GetMetadata())).Diff(rb, false)
-		labelled := model.LabelPolicy{Cluster: "demo"}.Diff(vm.GetLabels(), rb.Labels)
+		labelled := model.LabelPolicy{}.Diff(vm.GetLabels(), rb.Labels)
 		g.Expect(slices.Concat(labelled, stamped)).To(Equal(changes))
 
 		normalized := model.Normalize(a.VM)
@@ -258,7 +258,7 @@ func TestLimitsAreNamed(t *testing.T) {
 }
 
 func TestLabelDrift(t *testing.T) {
-	policy := model.LabelPolicy{Cluster: "demo", Ignore: []string{"backup-*"}}
+	policy := model.LabelPolicy{Ignore: []string{"backup-*"}}
 	type labels = map[string]string
 	for _, c := range []struct {
 		live, desired labels
@@ -268,7 +268,7 @@ func TestLabelDrift(t *testing.T) {
 		{labels{"team": "red"}, labels{"team": "blue"}, "[additionalLabels.team: red -> blue]"},
 		{labels{"team": "red"}, nil, "[additionalLabels.team: red -> (absent)]"},
 		{nil, labels{"team": ""}, `[additionalLabels.team: (absent) -> ""]`},
-		{labels{"capg-cluster-other": "owned"}, nil, "[additionalLabels.capg-cluster-other: owned -> (absent)]"},
+		{labels{"capg-cluster-other": "owned"}, nil, "[]"},
 		{labels{"backup-plan": "daily"}, labels{"backup-plan": "weekly"}, "[additionalLabels.backup-plan: daily -> weekly]"},
 	} {
 		g := NewWithT(t)

@@ -201,7 +201,7 @@ func (s *MachinePoolScope) RevisionOfTemplate(template string) *revision.Revisio
 
 // LabelPolicy says which of a VM's labels count as drift.
 func (s *MachinePoolScope) LabelPolicy() model.LabelPolicy {
-	return model.LabelPolicy{Cluster: s.ClusterName(), Ignore: s.Pool.Spec.Drift.IgnoreLabels}
+	return model.LabelPolicy{Ignore: s.Pool.Spec.Drift.IgnoreLabels}
 }
 
 // DrainTimeout returns how long a drain may take, or nil if neither the MachinePool nor the pool says.

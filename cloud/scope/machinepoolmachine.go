@@ -52,7 +52,7 @@ type judgement struct {
 func (m *MachinePoolMachineScope) Name() string { return m.Object.Name }
 
 // HasLatestModelApplied reports whether the VM's boot image, its live labels and the model stamped on it
-// all match the spec. It ignores the labels capg-role and capg-cluster-<cluster>, Google's own, and those in
+// all match the spec. It ignores the labels capg-role and capg-cluster-*, Google's own, and those in
 // drift.ignoreLabels.
 //
 // known is false when evidence is missing. That is no verdict, and applied is then false as well.
