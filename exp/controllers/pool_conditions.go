@@ -124,6 +124,10 @@ func (p *pass) rolloutState(counts census) (rolling bool, cause problem) {
 	}
 	held := problem{p.hold.Reason, p.hold.Message}
 
+	if awaited != nil && wait.Cause == rollout.ForVM && awaited.Object.Spec.Intent.Replaces == "" && counts.stale == 0 && !p.Gated() || p.Target() == nil {
+		// A pool that is being made or scaled up has nothing to replace, and Ready speaks for its VMs.
+		wait.Cause = rollout.Nothing
+	}
 	switch wait.Cause {
 	case rollout.ForHold:
 		return true, cmp.Or(held, problem{expv1.WaitingForVMReason, "Creating the instance template"})
