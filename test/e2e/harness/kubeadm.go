@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -27,9 +28,10 @@ func WithKubeadm(edits ...func(*bootstrapv1.KubeadmConfigSpec)) PoolOption {
 	}
 }
 
+// kubeadmConfigName falls back on WithKubeadm's config, whose token is rotated for as long as the MachinePool owns it.
 func (p *Pool) kubeadmConfigName() string {
 	p.c.t.Helper()
-	return Get[clusterv1.MachinePool](p.c, p.Name).Spec.Template.Spec.Bootstrap.ConfigRef.Name
+	return cmp.Or(Get[clusterv1.MachinePool](p.c, p.Name).Spec.Template.Spec.Bootstrap.ConfigRef.Name, p.Name)
 }
 
 // Token returns the join token of the pool's KubeadmConfig.
