@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -36,14 +37,17 @@ func StartManagement(ctx context.Context, options Options, cloud CloudEnv, died 
 func (m *Management) Stop() { m.kube.stop() }
 
 // Env says how to reach the cluster.
-func (m *Management) Env() ManagementEnv {
+func (m *Management) Env() ManagementEnv { return m.EnvOf(m.Manager) }
+
+// EnvOf says how to reach the cluster and one replica of its manager.
+func (m *Management) EnvOf(replica *Manager) ManagementEnv {
 	return ManagementEnv{
 		ManagementKubeconfig: m.kube.kubeconfig(),
 		ManagementAuditLog:   m.kube.auditLog(),
-		ManagerPidFile:       m.Manager.pidFile,
-		ManagerLog:           m.Manager.Log(),
-		ManagerReadyURL:      m.provider.readyURL(),
-		ManagerMetricsURL:    "http://" + loopback(m.provider.metricsPort) + "/metrics",
+		ManagerPidFile:       replica.pidFile,
+		ManagerLog:           replica.Log(),
+		ManagerReadyURL:      replica.readyURL,
+		ManagerMetricsURL:    replica.metricsURL,
 	}
 }
 
@@ -83,7 +87,7 @@ func startManagement(ctx context.Context, s *stack, options Options, cloud Cloud
 	if err := runControlPlaneStub(k); err != nil {
 		return nil, err
 	}
-	m.Manager, err = m.startManager(ctx, m.provider)
+	m.Manager, err = m.startManager(ctx, m.provider, Replica{})
 	return m, err
 }
 
@@ -126,19 +130,35 @@ func (m *Management) Reload(ctx context.Context) error {
 	return m.Manager.Start(ctx)
 }
 
-// AddReplica starts another manager, which takes over when the leader goes.
-func (m *Management) AddReplica(ctx context.Context, name string) (*Manager, error) {
-	replica := newProvider(name)
-	replica.deployment = m.provider.deployment
-	return m.startManager(ctx, replica)
+// Replica says how a further manager differs from the first.
+type Replica struct {
+	Name string
+	// Args and Env follow, and so override, the first manager's.
+	Args, Env []string
+	// Log, if set, is the file that its output is appended to.
+	Log string
 }
 
-func (m *Management) startManager(ctx context.Context, p *provider) (*Manager, error) {
+// ManagerKubeconfig is the path of the kubeconfig with which the manager signs in.
+func (m *Management) ManagerKubeconfig() string { return m.kube.file(m.provider.name + ".kubeconfig") }
+
+// AddReplica starts another manager. Unless its arguments say otherwise, it takes over when the leader goes.
+func (m *Management) AddReplica(ctx context.Context, replica Replica) (*Manager, error) {
+	p := newProvider(replica.Name)
+	p.deployment = m.provider.deployment
+	return m.startManager(ctx, p, replica)
+}
+
+func (m *Management) startManager(ctx context.Context, p *provider, replica Replica) (*Manager, error) {
 	c, err := m.managerCommand(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	manager := &Manager{command: c, pidFile: m.kube.file(p.name + ".pid"), readyURL: p.readyURL(), died: m.kube.died}
+	c.args, c.env, c.log = append(c.args, replica.Args...), append(c.env, replica.Env...), cmp.Or(replica.Log, c.log)
+	manager := &Manager{
+		command: c, pidFile: m.kube.file(p.name + ".pid"), died: m.kube.died,
+		readyURL: p.readyURL(), metricsURL: "http://" + loopback(p.metricsPort) + "/metrics",
+	}
 	m.kube.onStop(manager.Stop)
 	return manager, manager.Start(ctx)
 }

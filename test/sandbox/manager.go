@@ -16,10 +16,10 @@ const restartDelay = 500 * time.Millisecond
 // Manager is a replica of the provider's manager. Like a pod, it is started again whenever it dies.
 // Start and Stop must not be called concurrently.
 type Manager struct {
-	command           command
-	pidFile, readyURL string
-	died              func(error)
-	stop              func()
+	command                       command
+	pidFile, readyURL, metricsURL string
+	died                          func(error)
+	stop                          func()
 }
 
 // Log is the path of the replica's output, across restarts.

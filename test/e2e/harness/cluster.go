@@ -50,6 +50,7 @@ type clusterSettings struct {
 	edits       []func(sandbox.ClusterObjects)
 	bare, own   bool
 	managerArgs []string
+	connect     func(*Cluster) sandbox.ManagementEnv
 }
 
 // ClusterOption changes what NewCluster makes.
@@ -67,6 +68,23 @@ func WithoutCluster() ClusterOption { return func(s *clusterSettings) { s.bare =
 // replica or pass flags. It is expensive: an API server, core and a manager.
 func OwnManagement(managerArgs ...string) ClusterOption {
 	return func(s *clusterSettings) { s.own, s.managerArgs = true, managerArgs }
+}
+
+// InManagement puts the cluster in the management cluster that connect returns. connect is called before any object
+// is made, and may change Kubeconfig and ComputeURL.
+func InManagement(connect func(*Cluster) sandbox.ManagementEnv) ClusterOption {
+	return func(s *clusterSettings) { s.connect = connect }
+}
+
+// SharedManagement starts a private management cluster that lasts until the test and its subtests have ended.
+func SharedManagement(t *testing.T, managerArgs ...string) *sandbox.Management {
+	t.Helper()
+	m, err := sandbox.StartManagement(t.Context(), options(t.ArtifactDir(), managerArgs...), shared.CloudEnv, func(err error) { t.Error(err) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(m.Stop)
+	return m
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
@@ -109,6 +127,9 @@ func NewCluster(t *testing.T, options ...ClusterOption) *Cluster {
 	c.startProxy()
 	if settings.own {
 		c.Own = c.StartManagement(settings.managerArgs...)
+	}
+	if settings.connect != nil {
+		c.Env.ManagementEnv = settings.connect(c)
 	}
 	c.attach()
 	for _, server := range []client.Client{c.Management, c.Workload} {
