@@ -133,6 +133,9 @@ func (g *guest) checkToken(ctx context.Context, j join) error {
 	return nil
 }
 
+// Node returns the Node that a VM with plain bootstrap data registers.
+func Node(vm gcesim.VM) *corev1.Node { return nodeFor(vm, join{}) }
+
 func nodeFor(vm gcesim.VM, j join) *corev1.Node {
 	ready := corev1.ConditionTrue
 	if strings.HasSuffix(vm.Image, "-broken") {
