@@ -3,8 +3,10 @@ package scope
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/collections"
@@ -15,6 +17,14 @@ import (
 	"github.com/capg-pools/capg-pools/exp/rollout"
 	"github.com/capg-pools/capg-pools/internal/revision"
 	"github.com/capg-pools/capg-pools/internal/window"
+)
+
+const (
+	// scaleDownTaint is put on a Node by the cluster autoscaler before it drains it. Its value is the Unix time.
+	scaleDownTaint = "ToBeDeletedByClusterAutoscaler"
+	// longestScaleDown is well above the 10 minutes that the autoscaler gives pods by default.
+	// An older taint was left behind, and must not hold a rollout for ever.
+	longestScaleDown = 30 * time.Minute
 )
 
 // Hold is why replacements may not start. The zero value holds nothing.
@@ -119,6 +129,7 @@ func (m *MachinePoolMachineScope) rolloutVM() rollout.VM {
 		Health:    m.Health(),
 		Deleted:   m.Deleted(),
 		Marked:    m.MachineHas(clusterv1.DeleteMachineAnnotation),
+		Condemned: m.Condemned(),
 		Deferred:  m.deferred(),
 		Failed:    m.Machine != nil && !m.Paused() && collections.IsUnhealthyAndOwnerRemediated(m.Machine),
 		TokenDead: m.TokenDead,
@@ -128,6 +139,17 @@ func (m *MachinePoolMachineScope) rolloutVM() rollout.VM {
 		vm.StockedOut, vm.OverQuota = gce.IsStockout(failure), gce.IsQuotaExceeded(failure)
 	}
 	return vm
+}
+
+// Condemned reports whether the cluster autoscaler has begun to remove the VM's Node.
+func (m *MachinePoolMachineScope) Condemned() bool {
+	return m.Node != nil && slices.ContainsFunc(m.Node.Spec.Taints, func(taint corev1.Taint) bool {
+		if taint.Key != scaleDownTaint {
+			return false
+		}
+		since, err := strconv.ParseInt(taint.Value, 10, 64)
+		return err == nil && m.Pool.Now.Sub(time.Unix(since, 0)) < longestScaleDown
+	})
 }
 
 func (m *MachinePoolMachineScope) deferred() bool {

@@ -25,7 +25,7 @@ const (
 
 // decide makes the plan, and records in the ledger what it concludes.
 func (p *pass) decide(ctx context.Context) {
-	p.noteZoneEvidence()
+	p.noteZoneEvidence(ctx)
 	p.guardLabels(ctx)
 	p.doubtImage()
 	p.chooseHold()
@@ -58,10 +58,14 @@ func (p *pass) decide(ctx context.Context) {
 	}
 }
 
-func (p *pass) noteZoneEvidence() {
+func (p *pass) noteZoneEvidence(ctx context.Context) {
 	for _, m := range p.Machines {
 		zone := m.Object.Spec.Zone
-		if gce.IsStockout(m.CreateFailure()) && !m.Leaving() {
+		if failure := m.CreateFailure(); gce.IsStockout(failure) && !m.Leaving() {
+			if !p.Ledger.Exhausted(zone, p.Now) {
+				// A VM that moves to another zone at once never shows in a condition.
+				p.event(ctx, eventWarning, m.Object, expv1.StockoutReason, "Zone %s is out of stock: %s", zone, gce.Message(failure))
+			}
 			p.Ledger.NoteStockout(zone, p.Now)
 		}
 		// Losing a whole group is not an autoscaler's wish.

@@ -68,7 +68,7 @@ func (p *pass) findVMProblems(counts census) {
 		if coming == len(unavailable) {
 			reason = expv1.ScalingReason
 		}
-		p.problem(reason, "%s", describeEach(unavailable, "is not available", p.whyUnsound))
+		p.problem(reason, "%s", describeEach(unavailable, "is not available", p.whyUnrepaired))
 	}
 	if len(going) > 0 {
 		p.problem(expv1.ScalingReason, "%s", p.describeRemoval(going).message)
@@ -85,6 +85,14 @@ func (p *pass) findVMProblems(counts census) {
 			p.problem(expv1.ScalingReason, "%s", message)
 		}
 	}
+}
+
+// whyUnrepaired is whyUnsound with the end of the VM's back-off, if it has one.
+func (p *pass) whyUnrepaired(m *machineScope) string {
+	if until, waits := p.plan.BackOff[m.Name()]; waits {
+		return fmt.Sprintf("%s. The VM before it failed too, so it is replaced at %s", p.whyUnsound(m), until.UTC().Format(time.RFC3339))
+	}
+	return p.whyUnsound(m)
 }
 
 func (p *pass) autoscaledZone() string {
@@ -158,6 +166,9 @@ func (p *pass) rolloutState(counts census) (rolling bool, cause problem) {
 	case rollout.ForSoak:
 		return true, problem{expv1.SoakingReason, fmt.Sprintf("Canary %s soaks until %s", wait.VM, wait.Until.UTC().Format(time.RFC3339))}
 	case rollout.ForDeferral:
+		if awaited != nil && awaited.Condemned() {
+			return true, problem{expv1.DeferredReason, fmt.Sprintf("VM %s is left to the cluster autoscaler, which is removing its Node", wait.VM)}
+		}
 		return true, problem{expv1.DeferredReason, fmt.Sprintf("VM %s has the annotation %s on its Node or Machine, or is paused", wait.VM, expv1.DeferAnnotation)}
 	case rollout.ForRelabel:
 		return true, problem{expv1.RelabellingReason, fmt.Sprintf("Relabelling %d VMs in place", len(p.plan.Relabel))}

@@ -123,6 +123,7 @@ func describe(vm *VM, key, value string) {
 		"unsure":      func() { vm.Health = Unsure },
 		"deleted":     func() { vm.Deleted = true },
 		"marked":      func() { vm.Marked = true },
+		"condemned":   func() { vm.Condemned = true },
 		"deferred":    func() { vm.Deferred = true },
 		"failed":      func() { vm.Failed = true },
 	}[key]()

@@ -102,6 +102,7 @@ var events = []event{
 		}
 	})},
 	{"the clusterapi autoscaler removes a VM", 3, toSome((*world).autoscaleDown)},
+	{"an autoscaler taints a Node", 2, toSome(func(_ *world, m *machine) { m.Condemned = m.Health != Unjoined })},
 	{"a Machine is deleted", 3, toSome(func(_ *world, m *machine) { m.Deleted = true })},
 	{"a drain is blocked", 2, toSome(func(_ *world, m *machine) { m.drainBlocked = true })},
 	{"a deferral", 1, toSome(func(_ *world, m *machine) { m.Deferred = true })},
@@ -164,7 +165,7 @@ func (w *world) calm() {
 	}
 	surge, _ := Budgets(w.Strategy, w.want)
 	for _, m := range w.machines {
-		m.drainBlocked, m.Deferred = false, false
+		m.drainBlocked, m.Deferred, m.Condemned = false, false, false
 		// Without a surge, the budget may not stretch to VMs that are unhealthy and still serve.
 		m.Failed = m.Failed && surge > 0
 	}

@@ -73,6 +73,7 @@ func newPass(s State) *pass {
 	for i := range s.VMs {
 		m := &members[i]
 		m.VM = s.VMs[i]
+		m.Deferred = m.Deferred || m.Condemned
 		if m.home = zones[m.Zone]; m.home == nil {
 			// No zones at all means that they are not known, not that every VM must move.
 			m.home = &zone{Zone: Zone{Name: m.Zone, Closed: true}, removed: len(p.zones) > 0}

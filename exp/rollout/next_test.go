@@ -105,6 +105,8 @@ func TestHolds(t *testing.T) {
 		"an autoscaler's pool freezes a pair":      {pool(1, pair, external), "", ForAutoscaler},
 		"an autoscaler's pool rolls when asked to": {pool(1, "v1 stale", besideAutoscaler), "create in a: for v1 surge", ForVM},
 		"a deferred VM is skipped":                 {pool(2, "v1 stale deferred, v2 stale"), "create in a: for v2 surge", ForVM},
+		"so is one that the autoscaler drains":     {pool(2, "v1 stale condemned, v2 stale"), "create in a: for v2 surge", ForVM},
+		"whose successor serves another":           {pool(2, "v1 stale condemned, v2 stale, n for=v1 surge"), "n: for v2 surge", ForVM},
 		"a deferred VM is waited for":              {pool(2, "v1 stale deferred, v2"), "", ForDeferral},
 	}.run(t)
 }
@@ -123,16 +125,17 @@ func TestScaling(t *testing.T) {
 			pool(0, "v1 deferred, v2, v3 stale, v4 unsure, v5 down, v6 stockedOut, v7 retiring=Stale owed, v8 marked, v9 retiring=Deleted owed"),
 			"v9: Deleted; v8: ScaleDown; v7: Stale; v6: ScaleDown; v5: ScaleDown; v4: ScaleDown; v3: ScaleDown; v2: ScaleDown; v1: ScaleDown", ForRemoval,
 		},
-		"a mark alone does nothing":            {pool(2, "v1, v2 marked"), "", Nothing},
-		"the marked VM goes mid-rollout":       {pool(2, "v1 stale, v2 stale, v3 marked, n for=v1 surge joining"), "v3: ScaleDown", ForVM},
-		"a marked surge VM goes":               {pool(2, "v1 stale, v2, v3, n for=v1 surge marked"), "n: ScaleDown for v1 surge; v1: ScaleDown", Nothing},
-		"a marked VM that is going is enough":  {pool(2, "v1, v2, v3 marked retiring=Unhealthy owed"), "v3: Unhealthy", Nothing},
-		"a marked VM goes whatever the budget": {pool(1, "v1 marked, v2 down"), "v1: ScaleDown", Nothing},
-		"availability bounds a scale-down":     {pool(1, "v1 unsure since=1, v2 unsure since=1"), "", ForBudget},
-		"but doubt does not block it for ever": {pool(1, "v1 unsure since=15, v2 unsure since=15"), "v1: ScaleDown", Nothing},
-		"blindness spares all but two kinds":   {pool(0, "v1 down, v2 marked, v3 creating", blind), "v2: ScaleDown; v3: ScaleDown", ForWorkloadCluster},
-		"a VM removed outside is made again":   {pool(1, "v1 gone"), "v1: RemovedOutside; create in a:; forget v1", Nothing},
-		"its successor stands in for it":       {pool(1, "v1 stale deleting, n for=v1 surge"), "v1: RemovedOutside; n: for v1", Nothing},
+		"the autoscaler's taint is next to a mark": {pool(2, "v1 stale, v2 down, v3, v4, v5 condemned, v6 condemned marked"), "v6: ScaleDown; v5: ScaleDown; v2: ScaleDown; v1: ScaleDown", Nothing},
+		"a mark alone does nothing":                {pool(2, "v1, v2 marked"), "", Nothing},
+		"the marked VM goes mid-rollout":           {pool(2, "v1 stale, v2 stale, v3 marked, n for=v1 surge joining"), "v3: ScaleDown", ForVM},
+		"a marked surge VM goes":                   {pool(2, "v1 stale, v2, v3, n for=v1 surge marked"), "n: ScaleDown for v1 surge; v1: ScaleDown", Nothing},
+		"a marked VM that is going is enough":      {pool(2, "v1, v2, v3 marked retiring=Unhealthy owed"), "v3: Unhealthy", Nothing},
+		"a marked VM goes whatever the budget":     {pool(1, "v1 marked, v2 down"), "v1: ScaleDown", Nothing},
+		"availability bounds a scale-down":         {pool(1, "v1 unsure since=1, v2 unsure since=1"), "", ForBudget},
+		"but doubt does not block it for ever":     {pool(1, "v1 unsure since=15, v2 unsure since=15"), "v1: ScaleDown", Nothing},
+		"blindness spares all but two kinds":       {pool(0, "v1 down, v2 marked, v3 creating", blind), "v2: ScaleDown; v3: ScaleDown", ForWorkloadCluster},
+		"a VM removed outside is made again":       {pool(1, "v1 gone"), "v1: RemovedOutside; create in a:; forget v1", Nothing},
+		"its successor stands in for it":           {pool(1, "v1 stale deleting, n for=v1 surge"), "v1: RemovedOutside; n: for v1", Nothing},
 	}.run(t)
 }
 
@@ -212,12 +215,14 @@ func TestRepair(t *testing.T) {
 		"it stops when many are unhealthy":         {pool(3, "v1 failed down, v2 down, v3"), "", Nothing},
 		"and then no successor is lent to it":      {pool(3, "v1 stale, v2 failed down, v3 down, n for=v1 surge"), "", ForBudget},
 		"a stand-in that never joins goes even so": {pool(1, "v1 stale failed unsure, n stale for=v1 surge joining=15", proving(1)), "n: Stale for v1 surge", ForRemoval},
+		"it leaves a VM to the autoscaler":         {pool(1, "v1 failed down condemned"), "", Nothing},
 		"it stops when blind":                      {pool(1, "v1 failed down", blind), "", Nothing},
 		"a dead token is retried even so":          {pool(3, "v1 down, v2 down, v3 tokenDead", external), "v3: Cancelled owed attempt 1; create in a: for v3 attempt 1", Nothing},
 		"a Compute autoscaler refills for itself":  {pool(1, "v1 deleted gone", external, across("a:autoscaled")), "v1: Deleted owed; v1: Deleted; forget v1", Nothing},
 	}.run(t)
 
 	g := NewWithT(t)
+	g.Expect(Next(pool(1, "v1 joining=18 attempt=3")).BackOff).To(Equal(map[string]time.Time{"v1": now.Add(time.Minute)}))
 	g.Expect(Next(pool(10, "v1 down, v2 down"+eight)).RepairStopped).To(BeFalse())
 	g.Expect(Next(pool(11, "v0 down, v1 down, v2 down"+eight)).RepairStopped).To(BeTrue())
 	g.Expect(Next(pool(3, "v1 neverReady since=1, v2 neverReady since=1, v3 joining")).RepairStopped).To(BeFalse(), "booting is not unhealthy")

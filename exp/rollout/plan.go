@@ -38,6 +38,8 @@ type Plan struct {
 	Wait Wait
 	// RepairStopped is true when too many VMs are unhealthy at once for repair to be safe, or the pass is Blind.
 	RepairStopped bool
+	// BackOff holds, for each broken VM whose repair is backing off, when that ends.
+	BackOff map[string]time.Time
 	// Wake is when a deadline, a soak or a back-off next ends. It is zero when none is running.
 	Wake time.Time
 }
@@ -104,7 +106,7 @@ const (
 	ForRemoval
 	// ForBudget means that other VMs are unavailable, so that no more can be spared.
 	ForBudget
-	// ForDeferral means that only deferred VMs are left.
+	// ForDeferral means that only deferred or condemned VMs are left.
 	ForDeferral
 	// ForRelabel means that VMs are being relabelled in place.
 	ForRelabel

@@ -170,7 +170,7 @@ func (r *rehearsal) skipAhead(size int) {
 	}
 	for i := range r.VMs {
 		vm := &r.VMs[i]
-		if vm.Verdict != Stale || vm.Deferred || vm.Intent.Surge || vm.Intent.Retiring != "" || paired[vm.Name] {
+		if vm.Verdict != Stale || vm.Deferred || vm.Condemned || vm.Intent.Surge || vm.Intent.Retiring != "" || paired[vm.Name] {
 			continue
 		}
 		if keep--; keep < 0 {

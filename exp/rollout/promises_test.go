@@ -90,6 +90,7 @@ func (w *world) checkUpdate(m *machine, intent expv1.Intent) {
 // checkCause requires that a VM goes only for a reason that holds.
 func (w *world) checkCause(m *machine, intent expv1.Intent) {
 	surge, _ := Budgets(w.Strategy, w.want)
+	w.require(!m.Condemned || m.Intent.Surge || intent.Retiring == expv1.RetiredScaleDown, "replaced a VM that an autoscaler is removing")
 	switch intent.Retiring {
 	case expv1.RetiredStale:
 		w.require(m.Verdict == Stale, "replaced a VM that is not stale")

@@ -46,7 +46,7 @@ func (p *pass) diagnose() {
 		if m.Failed || neverJoined || m.Health == Unavailable && !p.starting(m) {
 			unhealthy++
 		}
-		m.broken = (m.Failed || neverJoined) && !p.keptAsEvidence(m)
+		m.broken = (m.Failed || neverJoined) && !m.Condemned && !p.keptAsEvidence(m)
 		if m.regular() {
 			m.due = p.reasonToReplace(m)
 			if m.due != "" || m.broken {
@@ -90,7 +90,12 @@ func (p *pass) repair() {
 	}
 	p.sortForRemoval(broken, byHealth)
 	for _, m := range broken {
-		if slots > 0 && p.reached(p.repairTime(m)) && p.repairOne(m) {
+		if due := p.repairTime(m); !p.reached(due) {
+			if p.plan.BackOff == nil {
+				p.plan.BackOff = map[string]time.Time{}
+			}
+			p.plan.BackOff[m.Name] = due
+		} else if slots > 0 && p.repairOne(m) {
 			slots--
 		}
 	}

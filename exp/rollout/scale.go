@@ -11,6 +11,7 @@ const (
 	rankMarkedAndGoing = iota
 	rankDeleted
 	rankMarked
+	rankCondemned
 	rankOwed
 	rankUnborn
 	rankIdle
@@ -32,6 +33,8 @@ func scaleDownRank(m *member) int {
 		return rankOwed
 	case m.Marked:
 		return rankMarked
+	case m.Condemned:
+		return rankCondemned
 	case m.unborn():
 		return rankUnborn
 	case m.idle():

@@ -128,6 +128,9 @@ type VM struct {
 	Deleted bool
 	// Marked has the annotation cluster.x-k8s.io/delete-machine: first choice in a scale-down, and nothing more.
 	Marked bool
+	// Condemned is being drained by the cluster autoscaler, which will then remove it. It is next in a scale-down,
+	// and is neither replaced nor repaired: a successor would undo the autoscaler's work, or cost a second VM.
+	Condemned bool
 	// Deferred must not be replaced by a rollout.
 	Deferred bool
 	// Failed has failed a MachineHealthCheck.
