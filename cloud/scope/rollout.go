@@ -50,6 +50,13 @@ func (s *MachinePoolScope) NeedsCanary() bool {
 		(!s.ExternallyManaged() || strategy.RollingUpdate.WhenExternallyManaged == expv1.ReplaceExternalPolicy)
 }
 
+// WaiveCanary lets the latest revision apply at once if it needs no canary.
+func (s *MachinePoolScope) WaiveCanary() {
+	if latest := s.Ledger.Latest(); latest != nil && latest.Outcome == revision.Progressing && !s.NeedsCanary() {
+		latest.Outcome = revision.Proven
+	}
+}
+
 // Window returns whether the strategy's windows let a replacement start now, and when that next changes.
 // A schedule that cannot be read opens no window.
 func (s *MachinePoolScope) Window() (open bool, next time.Time, err error) {

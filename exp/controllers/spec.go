@@ -80,9 +80,7 @@ func (p *pass) adoptSpec(ctx context.Context) {
 	if p.Reconsider() {
 		p.event(ctx, eventNormal, nil, "Retrying", "Trying revision %d again", p.Ledger.Latest().Number)
 	}
-	if latest := p.Ledger.Latest(); latest != nil && latest.Outcome == revision.Progressing && !p.NeedsCanary() {
-		latest.Outcome = revision.Proven
-	}
+	p.WaiveCanary()
 }
 
 func (p *pass) buildModel(ctx context.Context) (revision.PinKey, problem) {
