@@ -247,13 +247,30 @@ func TestTheClusterAutoscalersReads(t *testing.T) {
 	r.Expect(must(r.Zones.List(demo).Do()).Items).To(HaveEach(HaveField("AvailableCpuPlatforms", ContainElement("AMD Milan"))))
 	r.Expect(must(r.InstanceGroups.List(demo, zoneA).Filter("name eq ^po.+").Do()).Items).To(ConsistOf(HaveField("Size", int64(1))))
 	r.Expect(must(r.InstanceGroupManagers.List(demo, zoneA).Do()).Items).To(HaveLen(1))
-	r.Expect(must(r.Instances.List(demo, zoneA).Filter("name eq pool-.*").Do()).Items).To(HaveLen(1))
+	r.Expect(must(r.InstanceGroupManagers.Get(demo, zoneA, "pool").Fields("listManagedInstancesResults").Do()).ListManagedInstancesResults).NotTo(BeEmpty())
+	r.Expect(r.members()).To(ConsistOf(HaveField("Version.InstanceTemplate", HaveSuffix("/global/instanceTemplates/t1"))))
+	r.Expect(must(r.Instances.List(demo, zoneA).Filter("name eq pool-.*").Do()).Items).To(ConsistOf(HaveField("Metadata.Items", ContainElement(
+		And(HaveField("Key", "created-by"), HaveField("Value", HaveValue(HaveSuffix("/zones/"+zoneA+"/instanceGroupManagers/pool"))))))))
 	r.Expect(must(r.InstanceTemplates.Get(demo, "t1").Do()).Properties.MachineType).To(Equal("e2-medium"))
 	r.Expect(must(r.MachineTypes.List(demo, zoneA).Do()).Items).To(ContainElement(HaveField("Name", "e2-medium")))
 	r.Expect(must(r.MachineTypes.Get(demo, zoneA, "g2-standard-24").Do()).Accelerators[0].GuestAcceleratorCount).To(BeEquivalentTo(2))
 	r.Expect(must(r.MachineTypes.Get(demo, zoneA, "n2-custom-6-12288").Do()).MemoryMb).To(BeEquivalentTo(12288))
 	r.Expect(must(r.DiskTypes.AggregatedList(demo).Do()).Items["zones/"+zoneA].DiskTypes).To(ContainElement(HaveField("Name", "pd-ssd")))
 	r.Expect(must(r.Reservations.AggregatedList(demo).Do()).Items).To(HaveEach(HaveField("Warning.Code", "NO_RESULTS_ON_PAGE")))
+}
+
+func TestTheClusterAutoscalersWrites(t *testing.T) {
+	r := newRig(t)
+	r.addPool("node-v1")
+	wait := func(operation *compute.Operation, err error) {
+		r.Expect(err).NotTo(HaveOccurred())
+		r.Expect(r.ZoneOperations.Wait(demo, zoneA, operation.Name).Do()).To(And(HaveField("Status", "DONE"), HaveField("Error", BeNil())))
+	}
+	wait(r.create("pool-abcd", "pool-efgh"))
+	wait(r.deleteMembers(true, "https://www.googleapis.com/compute/v1/projects/"+demo+"/zones/"+zoneA+"/instances/pool-abcd"))
+	r.Expect(r.pool().TargetSize).To(BeEquivalentTo(1))
+	wait(r.InstanceGroupManagers.Resize(demo, zoneA, "pool", 0).Do())
+	r.Expect(r.pool().TargetSize).To(BeZero())
 }
 
 // BenchmarkListing1200VMs is the read that a settled pool repeats.
