@@ -1,0 +1,117 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/model"
+	"github.com/capg-pools/capg-pools/cloud/scope"
+	"github.com/capg-pools/capg-pools/cmd/kubectl-gcppool/internal/pools"
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	"github.com/capg-pools/capg-pools/internal/diff"
+	"github.com/capg-pools/capg-pools/internal/revision"
+)
+
+// Restoration is a GCPMachinePool with an earlier revision written back.
+type Restoration struct {
+	Pool     *expv1.GCPMachinePool `json:"-"`
+	Revision int64                 `json:"revision"`
+	// FixedImage is set when spec.image takes the place of a family that may no longer give the revision's image.
+	FixedImage  string `json:"fixedImage,omitempty"`
+	NotRestored []Gap  `json:"notRestored,omitempty"`
+}
+
+// Gap is a field that still differs from the revision.
+type Gap struct {
+	diff.Change
+	Why string `json:"why"`
+}
+
+// Restore returns the pool as it was at a revision. Number 0 is the newest good revision other than the spec's.
+func Restore(s *scope.MachinePoolScope, number int64) (Restoration, error) {
+	target, err := choose(s, number)
+	if err != nil {
+		return Restoration{}, err
+	}
+	next := *s
+	next.Pool = s.Pool.DeepCopy()
+	r, vm := Restoration{Pool: next.Pool, Revision: target.Number}, &next.Pool.Spec.VMSpec
+	*vm = *target.Source.VM.DeepCopy()
+	vm.AdditionalMetadata = keepSecretValues(target.Source, s.Pool.Spec.AdditionalMetadata)
+	if target.Source.Restart != "" {
+		metav1.SetMetaDataAnnotation(&next.Pool.ObjectMeta, expv1.RestartAnnotation, target.Source.Restart)
+	}
+
+	spec, err := pools.SpecOf(&next)
+	if err == nil && spec.ImageRef.IsFamily() && (pools.Follows(next.Pool, spec.ImageRef) || spec.Record().Image != target.Record.Image) {
+		r.FixedImage = target.Record.Image.Path
+		vm.Image, vm.ImageFamily = r.FixedImage, ""
+		spec, err = pools.SpecOf(&next)
+	}
+	if err != nil {
+		return Restoration{}, fmt.Errorf("revision %d no longer fits the pool: %w", target.Number, err)
+	}
+	for _, change := range model.Diff(spec.Record(), target.Record, next.Pool.Spec.Drift.BootstrapData == expv1.ReplaceBootstrapData) {
+		r.NotRestored = append(r.NotRestored, Gap{change, whyNot(change, s)})
+	}
+	return r, nil
+}
+
+func choose(s *scope.MachinePoolScope, number int64) (*revision.Revision, error) {
+	var held []string
+	for _, r := range s.Ledger.Revisions {
+		held = append(held, strconv.FormatInt(r.Number, 10))
+	}
+	switch target := s.Ledger.Numbered(number); {
+	case len(held) == 0:
+		return nil, errors.New("it has no revision yet")
+	case target != nil:
+		return target, nil
+	case number != 0:
+		return nil, fmt.Errorf("it has no revision %d; its history holds %s", number, strings.Join(held, ", "))
+	}
+	// A spec that never took effect, such as one with a missing image, is undone by the latest revision.
+	current, err := pools.SpecOf(s)
+	for _, r := range slices.Backward(s.Ledger.Revisions) {
+		good := r.Outcome == revision.Good || r.Number == s.Ledger.LastGood
+		if good && (err != nil || r != s.Ledger.Latest() || len(current.ChangesFrom(r.Record)) > 0) {
+			return r, nil
+		}
+	}
+	return nil, fmt.Errorf("it has no earlier revision that was good; its history holds %s, which --to-revision takes", strings.Join(held, ", "))
+}
+
+// keepSecretValues gives the revision's metadata keys the values that they have now. A key whose value is lost is left out.
+func keepSecretValues(source revision.Source, current []infrav1.MetadataItem) (items []infrav1.MetadataItem) {
+	for _, item := range source.VM.AdditionalMetadata {
+		if slices.Contains(source.Dropped, "additionalMetadata."+item.Key) {
+			i := slices.IndexFunc(current, func(now infrav1.MetadataItem) bool { return now.Key == item.Key })
+			if i < 0 {
+				continue
+			}
+			item = current[i]
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+func whyNot(change diff.Change, s *scope.MachinePoolScope) string {
+	switch field := change.Field; {
+	case field == model.FieldVersion || field == model.FieldBootstrapSecret:
+		return "it is set in MachinePool " + s.MachinePool.Name
+	case field == model.FieldRestart:
+		return "a restart cannot be taken back"
+	case field == model.FieldImage:
+		return "the image has been made anew under its name"
+	case change == diff.Secret(field):
+		return "the history keeps no secret values"
+	}
+	return "it is set in GCPCluster " + s.GCPCluster.Name
+}
