@@ -189,7 +189,7 @@ func (p *machinePass) update(ctx context.Context, vm *computepb.Instance) error 
 		operation, err = instances.SetTags(ctx, p.compute, p.id.Zone, vm, m.NetworkTags())
 	case len(labelChanges) > 0:
 		p.diffs.Log(ctx, machineResource(p.key), labelChanges)
-		operation, err = instances.SetLabels(ctx, p.compute, p.id.Zone, vm, labels, policy)
+		operation, err = instances.SetLabels(ctx, p.compute, p.id.Zone, vm, labels, policy, &p.diffs)
 	default:
 		p.diffs.Log(ctx, machineResource(p.key), nil)
 		return nil

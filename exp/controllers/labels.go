@@ -9,7 +9,6 @@ import (
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/services/instances"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
-	"github.com/capg-pools/capg-pools/internal/diff"
 )
 
 const (
@@ -44,6 +43,10 @@ func (p *pass) guardLabels(ctx context.Context) {
 		if note.relabels >= maxRelabels {
 			contested = append(contested, m.DriftedLabels()...)
 		}
+		if len(m.DriftedLabels()) == 0 || m.Leaving() {
+			// Should the same difference come back, it is news again.
+			p.memory.diffs.Log(ctx, "VM "+m.Name(), nil)
+		}
 		p.confirmOutsideDrift(ctx, m)
 	}
 	slices.Sort(contested)
@@ -67,7 +70,7 @@ func (p *pass) confirmOutsideDrift(ctx context.Context, m *machineScope) {
 	}
 	if note.outsideDriftSince.IsZero() {
 		note.outsideDriftSince = p.Now
-		diff.Log(ctx, "VM "+m.Name(), p.LabelPolicy().Diff(m.Instance.Labels, p.Target().Record.Labels))
+		p.memory.diffs.Log(ctx, "VM "+m.Name(), p.LabelPolicy().Diff(m.Instance.Labels, p.Target().Record.Labels))
 	}
 	m.OutsideDriftConfirmed = true
 	confirmAt := note.outsideDriftSince.Add(driftGrace)
@@ -126,7 +129,7 @@ func (p *pass) relabel(ctx context.Context, m *machineScope) write {
 				note.labelsChanged, note.look = true, backoff{}
 				return gce.Operation{}, errNothingToDo
 			}
-			return instances.SetLabels(ctx, p.compute, zone, vm, want, p.LabelPolicy())
+			return instances.SetLabels(ctx, p.compute, zone, vm, want, p.LabelPolicy(), &p.memory.diffs)
 		},
 	}
 }

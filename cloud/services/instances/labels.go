@@ -17,7 +17,7 @@ import (
 // labels differ. The disk goes first, so a VM with the right labels is proof of both.
 //
 // vm needs its name, labels and label fingerprint. A write fails if the labels have changed since they were read.
-func SetLabels(ctx context.Context, c *gce.Clients, zone string, vm *computepb.Instance, desired map[string]string, policy model.LabelPolicy) (gce.Operation, error) {
+func SetLabels(ctx context.Context, c *gce.Clients, zone string, vm *computepb.Instance, desired map[string]string, policy model.LabelPolicy, diffs *diff.Once) (gce.Operation, error) {
 	vmLabels := policy.Apply(vm.GetLabels(), desired)
 
 	disk, err := c.Disks.Get(ctx, &computepb.GetDiskRequest{Project: c.Project, Zone: zone, Disk: BootDisk(vm)})
@@ -34,8 +34,9 @@ func SetLabels(ctx context.Context, c *gce.Clients, zone string, vm *computepb.I
 	}
 	maps.Copy(diskLabels, desired)
 
-	if changes := diff.Maps("labels", disk.GetLabels(), diskLabels); len(changes) > 0 {
-		diff.Log(ctx, "disk "+zone+"/"+disk.GetName(), changes)
+	changes := diff.Maps("labels", disk.GetLabels(), diskLabels)
+	diffs.Log(ctx, "disk "+zone+"/"+disk.GetName(), changes)
+	if len(changes) > 0 {
 		op, err := gce.Started(c.Disks.SetLabels(ctx, &computepb.SetLabelsDiskRequest{
 			Project: c.Project, Zone: zone, Resource: disk.GetName(),
 			ZoneSetLabelsRequestResource: &computepb.ZoneSetLabelsRequest{Labels: diskLabels, LabelFingerprint: disk.LabelFingerprint},
