@@ -156,8 +156,12 @@ func (m *MachinePoolMachineScope) gates() []Signal {
 		signals = append(signals, signal)
 	}
 	// A canary that takes no pods proves nothing.
-	if m.Object.Spec.Intent.Canary && m.Node.Spec.Unschedulable && m.Pool.Proving() {
-		signals = append(signals, Signal{Failure: "the canary's Node is cordoned"})
+	if m.Object.Spec.Intent.Canary && m.Pool.Proving() {
+		schedulable := Signal{Since: m.Uncordoned}
+		if m.Node.Spec.Unschedulable {
+			schedulable = Signal{Failure: "for canaries: its Node is cordoned"}
+		}
+		signals = append(signals, schedulable)
 	}
 	return signals
 }

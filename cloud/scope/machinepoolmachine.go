@@ -37,6 +37,8 @@ type MachinePoolMachineScope struct {
 	LastSound time.Time
 	// LastBlocked is the last time that the VM is known, or must be assumed, to have waited for Compute to take it.
 	LastBlocked time.Time
+	// Uncordoned is when a cordon of the Node was last seen to end, if one was.
+	Uncordoned time.Time
 
 	judged judgement
 }

@@ -213,7 +213,10 @@ func (p *pass) recordOutcome(ctx context.Context, state rollout.State) {
 			return
 		}
 		latest.Outcome = revision.Proven
-		p.event(ctx, eventNormal, nil, "CanaryPassed", "Revision %d is proven, and the rest of the pool follows", latest.Number)
+		// Labels that change in place need no canary.
+		if slices.ContainsFunc(state.VMs, func(vm rollout.VM) bool { return vm.Intent.Canary && vm.Verdict == rollout.Current }) {
+			p.event(ctx, eventNormal, nil, "CanaryPassed", "Revision %d is proven, and the rest of the pool follows", latest.Number)
+		}
 	case rollout.Good:
 		if p.OnTrial() {
 			p.event(ctx, eventNormal, nil, "RolloutComplete", "Every VM has revision %d", latest.Number)

@@ -102,6 +102,9 @@ type vmMemory struct {
 
 	nodeWasReady, nodeLost bool
 	lastSound, lastBlocked time.Time
+	// A Node does not record when its cordon ended, and a canary's soak starts again then.
+	cordoned   bool
+	uncordoned time.Time
 	// checkedDisk is the ID of the last boot disk that made us read the image again.
 	checkedDisk string
 	// removalWait is what last stood in the way of deleting the VM, and nextDrain when to check again.

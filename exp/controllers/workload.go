@@ -34,6 +34,11 @@ func (p *pass) observeNodes(ctx context.Context) {
 	}
 	for _, m := range p.Machines {
 		m.Node = p.nodes[p.providerID(m.Object.Spec.Zone, m.Name())]
+		note, cordoned := p.note(m), m.Node != nil && m.Node.Spec.Unschedulable
+		if note.cordoned && !cordoned {
+			note.uncordoned = p.Now
+		}
+		note.cordoned, m.Uncordoned = cordoned, note.uncordoned
 	}
 }
 
