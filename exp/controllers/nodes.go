@@ -5,12 +5,17 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/internal/nodesync"
 )
+
+// nodeWriteTime is how long a pass goes on starting writes to Nodes. A large pool's rest waits for the next,
+// which is no failure.
+const nodeWriteTime = workloadTimeout / 2
 
 // syncNodes writes to Nodes what the pool keeps on them. It comes last and has a deadline,
 // so that no Node can hold up a VM. A Node that fails holds up no other.
@@ -31,11 +36,12 @@ func (p *pass) syncNodes(ctx context.Context) {
 	defer cancel()
 	var lock sync.Mutex
 	failures := map[*machineScope]error{}
+	lastStart := time.Now().Add(nodeWriteTime)
 	_ = inParallel(outdated, func(m *machineScope) error {
-		err := ctx.Err()
-		if err == nil {
-			_, err = p.r.nodes.Sync(ctx, p.workload, m.Node, p.desiredNode(m))
+		if time.Now().After(lastStart) {
+			return nil
 		}
+		_, err := p.r.nodes.Sync(ctx, p.workload, m.Node, p.desiredNode(m))
 		lock.Lock()
 		defer lock.Unlock()
 		failures[m] = err
@@ -45,7 +51,10 @@ func (p *pass) syncNodes(ctx context.Context) {
 	reported := false
 	for _, m := range outdated {
 		var contested *nodesync.ContestedError
-		switch err := failures[m]; {
+		switch err, tried := failures[m]; {
+		case !tried:
+			p.wakeIn(0)
+			continue
 		case err == nil:
 			continue
 		case errors.As(err, &contested):
