@@ -24,6 +24,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/controllers/remote"
+	"sigs.k8s.io/cluster-api/util/apiwarnings"
 	"sigs.k8s.io/cluster-api/util/flags"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -169,6 +170,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 	}
 	restConfig.QPS, restConfig.Burst = o.kubeAPIQPS, o.kubeAPIBurst
 	restConfig.UserAgent = remote.DefaultClusterAPIUserAgent(managerName)
+	restConfig.WarningHandler = apiwarnings.DefaultHandler(klog.Background().WithName("API server warning"))
 
 	tlsOptions, metricsOptions, err := flags.GetManagerOptions(o.manager)
 	if err != nil {
