@@ -90,6 +90,8 @@ type vmMemory struct {
 	// unsent is true when this process made the object, and knows that Compute has taken no request for its VM.
 	unsent         bool
 	create, delete *call
+	// deleteBy is when the VM stops waiting for others to be deleted with.
+	deleteBy time.Time
 	// deleteAccepted is true when Compute took our delete, and hadVM when the member had a VM at that time.
 	deleteAccepted, hadVM bool
 	// stray is true when the VM has outlived a delete because it is no longer in the group.

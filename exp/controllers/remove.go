@@ -18,8 +18,12 @@ import (
 	"github.com/capg-pools/capg-pools/exp/rollout"
 )
 
-// firstLook is when a deleted VM is first looked for. Each later look waits twice as long.
-const firstLook = 2500 * time.Millisecond
+const (
+	// firstLook is when a deleted VM is first looked for. Each later look waits twice as long.
+	firstLook = 2500 * time.Millisecond
+	// stragglerWait is how long a drained VM waits for others in its zone that are still draining.
+	stragglerWait = time.Second
+)
 
 // going reports whether the VM is to be drained and deleted.
 func (p *pass) going(m *machineScope) bool {
@@ -43,8 +47,27 @@ func (p *pass) removeVMs(ctx context.Context) error {
 			released = append(released, m)
 		}
 	}
-	p.deleteVMs(ctx, p.drained(ctx, released))
+	p.deleteVMs(ctx, p.drained(ctx, p.withStragglers(released, going)))
 	return errors.Join(err, p.forgetVMs(ctx, going), p.deleteOrphanMachines(ctx))
+}
+
+// withStragglers leaves out the zones in which it is worth waiting for more VMs to be released. VMs that go in one
+// call are replaced in one, while a batch that has split stays so for the rest of a rollout.
+func (p *pass) withStragglers(released, going []*machineScope) []*machineScope {
+	waiting := map[string]bool{}
+	for _, m := range going {
+		if m.Object.DeletionTimestamp.IsZero() {
+			waiting[m.Object.Spec.Zone] = true
+		}
+	}
+	for _, m := range released {
+		note, zone := p.note(m), m.Object.Spec.Zone
+		if note.deleteBy.IsZero() {
+			note.deleteBy = p.Now.Add(stragglerWait)
+		}
+		waiting[zone] = waiting[zone] && !p.due(note.deleteBy)
+	}
+	return slices.DeleteFunc(released, func(m *machineScope) bool { return waiting[m.Object.Spec.Zone] })
 }
 
 // deleteMachine deletes the Machine and not our object, because Cluster API skips the drain when that goes first.

@@ -28,8 +28,13 @@ import (
 	"github.com/capg-pools/capg-pools/internal/names"
 )
 
-// settleDelay gathers the events of many VMs into one pass, and so their writes into one call.
-const settleDelay = 250 * time.Millisecond
+const (
+	// settleDelay gathers the events of many VMs into one pass, and so their writes into one call.
+	settleDelay = 250 * time.Millisecond
+	// settleDelayPerVM lengthens that for a large pool. A pass costs time for each VM, so this keeps
+	// a busy pool's share of the CPU from growing with its size.
+	settleDelayPerVM = time.Millisecond
+)
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
@@ -54,11 +59,11 @@ func (r *GCPMachinePoolReconciler) SetupWithManager(ctx context.Context, mgr ctr
 		WithOptions(options).
 		For(&expv1.GCPMachinePool{}, notStatus).
 		Watches(&clusterv1.MachinePool{}, handler.EnqueueRequestsFromMapFunc(toInfraPool), notStatus).
-		Watches(&expv1.GCPMachinePoolMachine{}, gathered(poolOfObject), notStatus).
-		Watches(&clusterv1.Machine{}, gathered(r.poolOfMachine)).
-		Watches(&clusterv1.Cluster{}, gathered(r.poolsOfCluster), builder.WithPredicates(predicate.Funcs{UpdateFunc: clusterChanged})).
-		Watches(&infrav1.GCPCluster{}, gathered(r.poolsOfLabelledCluster)).
-		Watches(&corev1.Secret{}, gathered(r.poolsOfLabelledCluster)).
+		Watches(&expv1.GCPMachinePoolMachine{}, r.gathered(poolOfObject), notStatus).
+		Watches(&clusterv1.Machine{}, r.gathered(r.poolOfMachine)).
+		Watches(&clusterv1.Cluster{}, r.gathered(r.poolsOfCluster), builder.WithPredicates(predicate.Funcs{UpdateFunc: clusterChanged})).
+		Watches(&infrav1.GCPCluster{}, r.gathered(r.poolsOfLabelledCluster)).
+		Watches(&corev1.Secret{}, r.gathered(r.poolsOfLabelledCluster)).
 		WatchesRawSource(r.ClusterCache.GetClusterSource("gcpmachinepool", r.poolsOfCluster)).
 		Build(r)
 	if err != nil {
@@ -74,17 +79,19 @@ func (r *GCPMachinePoolReconciler) watchNodes(ctx context.Context, cluster clien
 		Watcher:    r.controller,
 		Kind:       &corev1.Node{},
 		Predicates: []predicate.Predicate{predicate.Funcs{UpdateFunc: nodeChanged}},
-		EventHandler: gathered(func(ctx context.Context, o client.Object) []ctrl.Request {
+		EventHandler: r.gathered(func(ctx context.Context, o client.Object) []ctrl.Request {
 			node, _ := o.(*corev1.Node)
 			return r.poolOfNode(ctx, cluster, node)
 		}),
 	}))
 }
 
-func gathered(pools handler.MapFunc) handler.Funcs {
+func (r *GCPMachinePoolReconciler) gathered(pools handler.MapFunc) handler.Funcs {
 	add := func(ctx context.Context, o client.Object, q queue) {
 		for _, request := range pools(ctx, o) {
-			q.AddAfter(request, settleDelay)
+			pool := &expv1.GCPMachinePool{}
+			_ = r.Client.Get(ctx, request.NamespacedName, pool, client.UnsafeDisableDeepCopy) // Unread, it counts as empty.
+			q.AddAfter(request, max(settleDelay, time.Duration(pool.Status.Replicas)*settleDelayPerVM))
 		}
 	}
 	return handler.Funcs{
