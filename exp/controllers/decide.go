@@ -2,8 +2,10 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -61,10 +63,10 @@ func (p *pass) decide(ctx context.Context) {
 func (p *pass) noteZoneEvidence(ctx context.Context) {
 	for _, m := range p.Machines {
 		zone := m.Object.Spec.Zone
-		if failure := m.CreateFailure(); gce.IsStockout(failure) && !m.Leaving() {
+		if failure, failed := errors.AsType[*gce.Error](m.CreateFailure()); failed && gce.IsStockout(failure) && !m.Leaving() {
 			if !p.Ledger.Exhausted(zone, p.Now) {
 				// A VM that moves to another zone at once never shows in a condition.
-				p.event(ctx, eventWarning, m.Object, expv1.StockoutReason, "Zone %s is out of stock: %s", zone, gce.Message(failure))
+				p.event(ctx, eventWarning, m.Object, expv1.StockoutReason, "VM %s cannot be created in %s: %s", m.Name(), zone, strings.Join(failure.Codes, ", "))
 			}
 			p.Ledger.NoteStockout(zone, p.Now)
 		}

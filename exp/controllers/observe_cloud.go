@@ -244,7 +244,7 @@ func (p *pass) confirmGone(ctx context.Context, m *machineScope, snapshot *insta
 			note.missingSince = p.Now
 		}
 		believed := note.missingSince
-		if m.Object.Spec.InstanceID == "" && snapshot.Group != nil {
+		if snapshot.Group != nil && (m.Object.Spec.InstanceID == "" || p.groupMayBeGoing(m, snapshot)) {
 			believed = believed.Add(quietPeriod)
 		}
 		if snapshot.Taken.Before(believed) {
@@ -263,6 +263,12 @@ func (p *pass) confirmGone(ctx context.Context, m *machineScope, snapshot *insta
 	note.gone, m.Gone, m.Member = true, true, nil
 	delete(snapshot.Members, m.Name())
 	return nil
+}
+
+// groupMayBeGoing reports whether someone else has emptied an autoscaler's group. A group that is being deleted looks
+// the same for its last seconds, and its size must not be written back, as that is the size to rebuild it to.
+func (p *pass) groupMayBeGoing(m *machineScope, snapshot *instancegroups.Snapshot) bool {
+	return len(snapshot.Members) == 0 && !m.Deleted() && p.MachinePool != nil && p.ExternallyManaged()
 }
 
 // callOver reports whether a call whose effect the lists do not show has ended, and with what failure.
