@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	. "github.com/onsi/gomega"
@@ -213,5 +214,21 @@ func TestComputeCalls(t *testing.T) {
 		f.useCredentials(must(f.sim.IssueKey(f.ctx)).JSON)
 		f.Expect(f.readNetwork(must(slow.For(f.ctx, f.gcpCluster)))).To(MatchError(gce.IsRateLimited, "IsRateLimited"))
 		f.Expect(other.readNetwork(must(slow.For(f.ctx, other.gcpCluster)))).To(Succeed())
+	})
+
+	t.Run("are held back for the whole project after a rate limit, for longer each time", func(t *testing.T) {
+		f := newClusterFixture(t)
+		factory := factoryWith(func(o *gce.Options) { o.MaxBackoff = time.Minute })
+		limited := must(factory.For(f.ctx, f.gcpCluster))
+		f.useCredentials(must(f.sim.IssueKey(f.ctx)).JSON)
+		bystander := must(factory.For(f.ctx, f.gcpCluster))
+
+		f.Expect(f.sim.AddFault(f.ctx, gcesim.Fault{Status: http.StatusForbidden, Reason: "rateLimitExceeded", Count: 2})).To(Succeed())
+		for range 2 {
+			f.Expect(f.readNetwork(limited)).To(MatchError(gce.IsRateLimited, "IsRateLimited"))
+		}
+		refused := f.lastRequest()
+		f.Expect(f.readNetwork(bystander)).To(Succeed())
+		f.Expect(f.lastRequest().Time.Sub(refused.Time)).To(BeNumerically(">=", 500*time.Millisecond))
 	})
 }
