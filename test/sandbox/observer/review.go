@@ -39,7 +39,9 @@ type pool struct {
 	machinePool timeline[machinePoolFact]
 	facts       timeline[poolFact]
 	vms         []*vm
-	replicas    timeline[replicaRange]
+	// groupsMade are the times at which the manager made one of its groups.
+	groupsMade []time.Time
+	replicas   timeline[replicaRange]
 }
 
 // replicaRange is one number, except that an autoscaler's deletion during a surge can be read in two ways.
@@ -87,6 +89,11 @@ func (h *history) review() *review {
 	for _, name := range slices.Sorted(maps.Keys(h.machinePools)) {
 		machinePool := h.machinePools[name]
 		p := &pool{name: name, machinePool: machinePool, facts: h.pools[machinePool[0].value.infrastructure], vms: members[name]}
+		for _, e := range h.journal {
+			if e.Applied && e.Method == "compute.instanceGroupManagers.insert" && isManager(e.UserAgent) && poolOfGroup[e.Resource] == name {
+				p.groupsMade = append(p.groupsMade, e.Time)
+			}
+		}
 		p.followReplicas()
 		r.allPools = append(r.allPools, p)
 	}
@@ -197,6 +204,9 @@ func (p *pool) followReplicas() {
 	for _, s := range p.machinePool {
 		steps = append(steps, sample[int]{s.at, 0})
 	}
+	for _, at := range p.groupsMade {
+		steps = append(steps, sample[int]{at, 0})
+	}
 	for _, v := range p.vms {
 		for _, e := range v.events {
 			if e.Event == gcesim.EventCreated && !isManager(e.UserAgent) {
@@ -216,6 +226,9 @@ func (p *pool) followReplicas() {
 		switch {
 		case !spec.external || !wasExternal:
 			replicas = replicaRange{spec.replicas, spec.replicas}
+		case slices.ContainsFunc(p.groupsMade, step.at.Equal):
+			// A new or rebuilt group is first filled to spec.replicas.
+			replicas.high = max(replicas.high, spec.replicas)
 		case step.value < 0 && p.count(func(v *vm) bool { return v.exists.at(step.at) && !v.removal.Time.Before(step.at) }) > replicas.high:
 			replicas.low-- // It may only have cancelled a surge.
 		default:
