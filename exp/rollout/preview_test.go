@@ -95,6 +95,8 @@ func BenchmarkNext(b *testing.B) {
 			for b.Loop() {
 				Next(s)
 			}
+			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N), "ms/pass")
+			b.ReportMetric(20, "target-ms/pass")
 		})
 	}
 }
