@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,6 +24,9 @@ func (p *pass) syncMachines(ctx context.Context) error {
 	}
 	want := p.MachinePool.Spec.Template.Spec
 	want.Deletion.NodeDrainTimeoutSeconds = p.DrainTimeout()
+	// Cluster API next waits for volumes, which never detach from pods that the drain gave up on,
+	// and cannot be seen in a cluster that is unreachable. Without a limit there, a drain timeout would end nothing.
+	want.Deletion.NodeVolumeDetachTimeoutSeconds = cmp.Or(want.Deletion.NodeVolumeDetachTimeoutSeconds, p.DrainTimeout())
 
 	var outdated []*machineScope
 	for _, m := range p.Machines {
