@@ -221,7 +221,7 @@ func (p *pass) recordOutcome(ctx context.Context, state rollout.State) {
 		}
 	case rollout.Good:
 		if p.OnTrial() {
-			p.event(ctx, eventNormal, nil, "RolloutComplete", "Every VM has revision %d", latest.Number)
+			p.event(ctx, eventNormal, nil, "RevisionGood", "Revision %d is now the last good revision", latest.Number)
 			p.observeRolloutDuration(p.Now.Sub(latest.Time.Time))
 		}
 		latest.Outcome, p.Ledger.LastGood = revision.Good, latest.Number

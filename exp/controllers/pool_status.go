@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capg-pools/capg-pools/cloud/model"
@@ -89,6 +90,9 @@ func (p *pass) reportPool(ctx context.Context) error {
 		return client.IgnoreNotFound(fmt.Errorf("patching the status of the GCPMachinePool: %w", err))
 	}
 	p.memory.poolVersion = updated.ResourceVersion
+	if conditions.IsTrue(p.stored, expv1.RollingOutCondition) && conditions.GetReason(updated, expv1.RollingOutCondition) == expv1.CompleteReason {
+		p.event(ctx, eventNormal, nil, "RolloutComplete", "Every VM has revision %d", status.Revision)
+	}
 	return nil
 }
 

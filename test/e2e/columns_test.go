@@ -70,6 +70,8 @@ func TestColumnsConditionsAndEventsTellEachStep(t *testing.T) {
 		"REPLICAS": "2", "READY": "1", "UP-TO-DATE": "1", "REVISION": "2", "STATE": "Ready", "ROLLOUT": "Draining",
 	}))
 	c.Expect(kubectlRow(c, "gcpmpm", fresh)).To(haveColumns(map[string]string{"STEP": "Running", "NODE": fresh, "REVISION": "2", "LATEST MODEL": "true"}))
+	c.Eventually(c.Events).Should(ContainElement(ContainSubstring("RevisionGood: Revision 2")))
+	c.Expect(c.Events()).NotTo(ContainElement(ContainSubstring("RolloutComplete")), "while an old VM is left")
 	draining := harness.Get[expv1.GCPMachinePoolMachine](c, old.Name).Status
 	c.Expect(draining.Step).To(Equal(expv1.StepDraining))
 	c.Expect(meta.IsStatusConditionTrue(draining.Conditions, expv1.ReadyCondition)).To(BeTrue(), "a stale VM that runs is Ready")
