@@ -96,6 +96,7 @@ func TestHolds(t *testing.T) {
 	cases{
 		"a hold starts nothing":                    {pool(2, "v1 stale, v2 mislabelled", held), "", ForHold},
 		"a hold freezes a pair":                    {pool(1, pair, held), "", ForHold},
+		"a hold is named before a slow successor":  {pool(1, pair+" joining", held), "", ForHold},
 		"a hold drains no surge VM":                {pool(1, "v1, n for=v1 surge stale", held), "", ForHold},
 		"a useless successor goes despite a hold":  {pool(1, "v1, n for=v1 surge stale joining", held), "n: Stale for v1 surge", ForRemoval},
 		"scaling goes on":                          {pool(2, "v1 stale", held), "create in a:", ForHold},

@@ -26,6 +26,8 @@ func (p *pass) reviewSurges() {
 			p.dismiss(m)
 		} else if m.sound() && m.Verdict != Unexamined {
 			p.handOver(m, old)
+		} else if !p.mayFinish(old) {
+			p.waitForHold(old.due)
 		} else {
 			p.waitFor(m.lacks(), m.Name)
 		}
