@@ -55,7 +55,7 @@ func (p *plugin) statusCommand() *cobra.Command {
 }
 
 func (p *plugin) watch(ctx context.Context, key client.ObjectKey) error {
-	screen := &screen{plugin: p}
+	screen := &screen{plugin: p, size: terminalSize}
 	lastRead, lastUnstuck := time.Now(), time.Now()
 	for {
 		s, err := p.reload(ctx, key)
@@ -71,6 +71,9 @@ func (p *plugin) watch(ctx context.Context, key client.ObjectKey) error {
 			return errors.New("it has been deleted")
 		case apierrors.IsForbidden(err) || screen.last.State == "" || time.Since(lastRead) > outagePatience:
 			return err
+		default:
+			p.tell("Warning: trying again: " + err.Error())
+			screen.drawn = 0
 		}
 
 		state := screen.last.State
@@ -94,6 +97,7 @@ func (p *plugin) watch(ctx context.Context, key client.ObjectKey) error {
 // screen shows a series of reports: each over the last on a terminal, and elsewhere as a log of what changed.
 type screen struct {
 	*plugin
+	size func(io.Writer) (width, height int)
 	last progress.Report
 	// drawn is how many rows of the terminal the last report took.
 	drawn int
@@ -102,7 +106,7 @@ type screen struct {
 func (s *screen) show(report progress.Report) error {
 	last := s.last
 	s.last = report
-	width, height := terminalSize(s.Out)
+	width, height := s.size(s.Out)
 	switch {
 	case reflect.DeepEqual(report, last):
 		return nil

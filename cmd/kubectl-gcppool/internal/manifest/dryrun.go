@@ -35,6 +35,8 @@ func (a Applier) dryRun(ctx context.Context, d Document) (result *unstructured.U
 		return nil, false, err
 	}
 	wanted.SetNamespace(d.Namespace)
+	// An exported object is out of date with the next write to its status.
+	wanted.SetResourceVersion("")
 	owner, strict := client.FieldOwner(a.FieldManager), client.FieldValidation(metav1.FieldValidationStrict)
 	if a.ServerSide {
 		options := []client.ApplyOption{client.DryRunAll, owner}
@@ -47,7 +49,6 @@ func (a Applier) dryRun(ctx context.Context, d Document) (result *unstructured.U
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(d.GroupVersionKind())
 	if err := a.Client.Get(ctx, client.ObjectKeyFromObject(wanted), live); apierrors.IsNotFound(err) {
-		wanted.SetResourceVersion("")
 		return wanted, false, a.Client.Create(ctx, wanted, client.DryRunAll, owner, strict)
 	} else if err != nil {
 		return nil, false, err
