@@ -98,7 +98,8 @@ func (p *pass) observeZone(ctx context.Context, zone string, machines []*machine
 		if err != nil {
 			return err
 		}
-		z.snapshot, z.due = snapshot, p.Now.Add(p.r.PollInterval)
+		// From the end of the read, so that slow calls never make for more of them.
+		z.snapshot, z.due = snapshot, time.Now().Add(p.r.PollInterval)
 	} else if awaited := p.dueForGlance(machines); len(awaited) > 0 {
 		if err := service.Glance(ctx, z.snapshot, awaited); err != nil {
 			return err
