@@ -14,6 +14,8 @@ const (
 	settling = 15 * time.Second
 	// patience is how long a wait may go unexplained. It outlasts a manager's restart and leader election.
 	patience = time.Minute
+	// longestCall is when the manager gives up on a call to Compute.
+	longestCall = 30 * time.Second
 )
 
 // managerWrites lists the manager's writes to Kubernetes and to Compute.
@@ -39,6 +41,10 @@ func (r *review) checkRest() {
 	for _, e := range r.journal {
 		if e.Kind == gcesim.KindVM || e.Faulted || e.Status >= http.StatusBadRequest && e.Status != http.StatusNotFound || byOutsider(e) {
 			stirrings = append(stirrings, sample[bool]{at: e.Time})
+		}
+		if e.Faulted && e.Status == http.StatusOK {
+			// The reply may have been held back, and with it the manager's response to whatever came before.
+			stirrings = append(stirrings, sample[bool]{at: e.Time.Add(longestCall)})
 		}
 	}
 	slices.SortFunc(stirrings, func(a, b sample[bool]) int { return a.at.Compare(b.at) })
