@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -120,6 +121,15 @@ func (p *pass) setRollingOutCondition(counts census) {
 	}
 }
 
+// waitsOnlyToGrow reports whether the plan waits for a VM that replaces none, or for the group to put it in.
+func (p *pass) waitsOnlyToGrow() bool {
+	if p.plan.Wait.Cause == rollout.ForZone {
+		return len(p.Pool.Status.InstanceGroups) < len(p.zones) && p.plan.Balanced && !slices.ContainsFunc(p.Machines, (*machineScope).Leaving)
+	}
+	awaited := p.byName[p.plan.Wait.VM]
+	return p.plan.Wait.Cause == rollout.ForVM && awaited != nil && awaited.Object.Spec.Intent.Replaces == "" && !p.Gated()
+}
+
 // rolloutState says whether the provider has VMs left to replace, and what it waits for.
 func (p *pass) rolloutState(counts census) (rolling bool, cause problem) {
 	wait := p.plan.Wait
@@ -132,7 +142,7 @@ func (p *pass) rolloutState(counts census) (rolling bool, cause problem) {
 	}
 	held := problem{p.hold.Reason, p.hold.Message}
 
-	if awaited != nil && wait.Cause == rollout.ForVM && awaited.Object.Spec.Intent.Replaces == "" && counts.stale == 0 && !p.Gated() || p.Target() == nil {
+	if counts.stale == 0 && p.waitsOnlyToGrow() || p.Target() == nil {
 		// A pool that is being made or scaled up has nothing to replace, and Ready speaks for its VMs.
 		wait.Cause = rollout.Nothing
 	}
