@@ -22,8 +22,10 @@ func (p *pass) ensureGroups(ctx context.Context) {
 	for _, zone := range p.seenZones {
 		snapshot := p.snapshot(zone)
 		if snapshot == nil {
+			p.refreshUnreadGroup(ctx, zone)
 			continue
 		}
+		p.memory.zones[zone].groupAlone = cached[*instancegroups.Group]{}
 		var err error
 		wanted := slices.Contains(p.zones, zone)
 		switch group := snapshot.Group; {
@@ -45,6 +47,47 @@ func (p *pass) ensureGroups(ctx context.Context) {
 		if err != nil && !gce.IsNotReady(err) {
 			p.cloudProblem(err, "changing group %s", p.Names().Group(zone))
 		}
+	}
+}
+
+// knownGroup is like group, but also answers for a zone whose VMs we lack the permission to read.
+// Unlike other failures, that one does not pass before a join token expires.
+func (p *pass) knownGroup(ctx context.Context, zone string) (group *instancegroups.Group, known bool) {
+	if p.snapshot(zone) != nil {
+		return p.group(zone), true
+	}
+	z := p.memory.zones[zone]
+	if p.compute == nil || z == nil || !gce.IsPermissionDenied(z.read.err) {
+		return nil, false
+	}
+	group, err := z.groupAlone.get(p, p.r.PollInterval, func() (*instancegroups.Group, error) { return p.groups(zone).Group(ctx) })
+	if err != nil || group == nil || !group.Ours {
+		return nil, err == nil
+	}
+	return group, true
+}
+
+// refreshUnreadGroup keeps a live join token in the revision that the group has, for repairs and an autoscaler's VMs.
+func (p *pass) refreshUnreadGroup(ctx context.Context, zone string) {
+	group, _ := p.knownGroup(ctx, zone)
+	if group == nil || p.RevisionOfTemplate(group.Template) == nil {
+		return
+	}
+	fresh := p.ensureTemplate(ctx, p.RevisionOfTemplate(group.Template))
+	if fresh == "" || fresh == group.Template {
+		return
+	}
+	z := p.memory.zones[zone]
+	err := p.pursue(p.groupTask(zone), write{
+		start: func() (gce.Operation, error) { return p.groups(zone).SetTemplate(ctx, fresh) },
+		finished: func(err error) error {
+			z.groupAlone = cached[*instancegroups.Group]{}
+			z.readBy(time.Time{})
+			return err
+		},
+	})
+	if err != nil && !gce.IsNotReady(err) {
+		p.cloudProblem(err, "changing group %s", p.Names().Group(zone))
 	}
 }
 

@@ -68,6 +68,8 @@ type zoneMemory struct {
 	due time.Time
 	// read holds the failure of the last read. While there is one, the snapshot is no evidence.
 	read backoff
+	// groupAlone is read while a missing permission keeps the rest of the zone from being read.
+	groupAlone cached[*instancegroups.Group]
 	// create and delete hold the failure of the last call to add or remove VMs.
 	create, delete backoff
 }

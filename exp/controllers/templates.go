@@ -184,7 +184,7 @@ func (p *pass) createTemplate(ctx context.Context, name string, properties func(
 
 // collectTemplates deletes the templates that nothing needs. VMs do not keep theirs alive, and need not.
 func (p *pass) collectTemplates(ctx context.Context) {
-	if p.degraded() || p.templateFailed || p.Serving() == nil {
+	if p.compute == nil || p.templateFailed || p.Serving() == nil {
 		return
 	}
 	keep := sets.New(p.newestTemplate(p.Ledger.Numbered(p.Ledger.LastGood)), p.newestTemplate(p.Serving()))
@@ -192,10 +192,11 @@ func (p *pass) collectTemplates(ctx context.Context) {
 		keep.Insert(name, p.newestTemplate(r))
 	}
 	for _, zone := range p.seenZones {
-		if p.busy(p.groupTask(zone)) {
+		group, known := p.knownGroup(ctx, zone)
+		if !known || p.busy(p.groupTask(zone)) {
 			return
 		}
-		if group := p.group(zone); group != nil {
+		if group != nil {
 			if group.Template == "" {
 				return
 			}
@@ -203,6 +204,9 @@ func (p *pass) collectTemplates(ctx context.Context) {
 		}
 	}
 	for _, m := range p.Machines {
+		if m.Phase() == rollout.Creating && p.snapshot(m.Object.Spec.Zone) == nil {
+			return
+		}
 		if m.Member != nil && (m.Phase() == rollout.Creating || m.Rebuilding()) {
 			keep.Insert(m.Member.Template)
 		}

@@ -153,6 +153,7 @@ func TestDeniedPermissionStopsARolloutAndNamesThePermission(t *testing.T) {
 		renews bool
 	}{
 		"to read the image":  {gcesim.Fault{Method: "compute.images.get"}, true},
+		"to list VMs":        {gcesim.Fault{Method: "compute.instances.list"}, true},
 		"to make a template": {gcesim.Fault{Method: "compute.instanceTemplates.insert"}, false},
 		"to add a VM":        {gcesim.Fault{Method: "compute.instanceGroupManagers.createInstances"}, true},
 	} {
@@ -167,6 +168,8 @@ func TestDeniedPermissionStopsARolloutAndNamesThePermission(t *testing.T) {
 			pool.WaitReason(expv1.ReadyCondition, expv1.PermissionDeniedReason, denied.fault.Method)
 			if denied.renews {
 				pool.RenewToken()
+				pool.RenewToken()
+				c.Eventually(func() int { return len(pool.Templates()) }).Should(BeNumerically("<=", 2), "one template for each revision")
 			}
 			c.Consistently(pool.VMNames).WithTimeout(harness.PollInterval).Should(Equal(old))
 			c.Expect(c.Node(old[0]).Spec.Unschedulable).To(BeFalse())

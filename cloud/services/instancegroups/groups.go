@@ -54,8 +54,8 @@ func (s Service) URL() string {
 	return fmt.Sprintf("https://www.googleapis.com/compute/v1/projects/%s/zones/%s/instanceGroups/%s", s.Clients.Project, s.Zone, s.Name())
 }
 
-// get returns nil when there is no group.
-func (s Service) get(ctx context.Context) (*Group, error) {
+// Group reads the group without its VMs. It returns nil when there is none.
+func (s Service) Group(ctx context.Context) (*Group, error) {
 	manager, err := s.Clients.InstanceGroupManagers.Get(ctx, &computepb.GetInstanceGroupManagerRequest{
 		Project: s.Clients.Project, Zone: s.Zone, InstanceGroupManager: s.Name(),
 	})

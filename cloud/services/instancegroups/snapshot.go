@@ -53,7 +53,7 @@ func (m Member) Rebuilding() bool { return m.Action == "RECREATING" }
 func (s Service) Read(ctx context.Context, previous *Snapshot, now time.Time) (*Snapshot, error) {
 	snapshot := &Snapshot{Taken: now, Members: map[string]Member{}, Instances: map[string]*Instance{}}
 	var err error
-	if snapshot.Group, err = s.get(ctx); err != nil {
+	if snapshot.Group, err = s.Group(ctx); err != nil {
 		return nil, err
 	}
 	if snapshot.Group == nil || !snapshot.Group.Ours {
