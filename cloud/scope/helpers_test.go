@@ -44,6 +44,7 @@ func newPool() *pool {
 	}}
 	p.Pool.Spec.VMSpec = infrav1.VMSpec{InstanceType: "n2-standard-2", Image: nodeV1.Path, AdditionalLabels: infrav1.Labels{"team": "red"}}
 	p.MachinePool.Spec.Template.Spec = clusterv1.MachineSpec{Version: "v1.34.3", Bootstrap: clusterv1.Bootstrap{DataSecretName: new("join")}}
+	p.MachinePool.Spec.Template.Spec.InfrastructureRef.Name = p.Pool.Name
 	p.adopt()
 	p.Ledger.Latest().Outcome, p.Ledger.LastGood = revision.Good, 1
 	return p

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/collections"
 
 	"github.com/capg-pools/capg-pools/cloud/gce"
@@ -66,7 +67,7 @@ func (s *MachinePoolScope) Window() (open bool, next time.Time, err error) {
 // Hold returns what in the strategy or the history keeps replacements from starting.
 func (s *MachinePoolScope) Hold() Hold {
 	open, next, err := s.Window()
-	switch {
+	switch owner := s.MachinePool; {
 	case s.Failed() && !s.RollingBack():
 		message := s.FailureMessage()
 		if s.Pool.Spec.Strategy.OnFailure == expv1.RollbackFailurePolicy {
@@ -75,6 +76,11 @@ func (s *MachinePoolScope) Hold() Hold {
 		return Hold{expv1.HaltedReason, message}
 	case s.Pool.Spec.Strategy.Paused:
 		return Hold{expv1.RolloutPausedReason, "spec.strategy.paused is true"}
+	// In these two cases Cluster API makes no Machine for a new VM, which would look like the revision's fault.
+	case annotations.HasPaused(owner):
+		return Hold{expv1.RolloutPausedReason, fmt.Sprintf("MachinePool %s has the annotation %s", owner.Name, clusterv1.PausedAnnotation)}
+	case owner.Spec.Template.Spec.InfrastructureRef.Name != s.Pool.Name:
+		return Hold{expv1.WaitingForOwnerReason, fmt.Sprintf("The infrastructureRef of MachinePool %s no longer names this pool", owner.Name)}
 	case err != nil:
 		return Hold{expv1.InvalidSpecReason, "spec.strategy.windows: " + err.Error()}
 	case !open:
@@ -142,7 +148,7 @@ func (m *MachinePoolMachineScope) rolloutVM() rollout.VM {
 		TokenDead: m.TokenDead,
 	}
 	vm.FailingGate, vm.Since = m.Soundness()
-	if failure := m.CreateFailure(); failure != nil && vm.Phase == rollout.Creating {
+	if failure := m.CreateFailure(); failure != nil && (vm.Phase == rollout.Creating || (m.Rebuilding() && m.Instance == nil)) {
 		vm.StockedOut, vm.OverQuota = gce.IsStockout(failure), gce.IsQuotaExceeded(failure)
 	}
 	return vm

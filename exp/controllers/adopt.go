@@ -44,7 +44,7 @@ func (p *pass) adoptMembers(ctx context.Context) error {
 			})
 		}
 	}
-	if len(objects) == 0 {
+	if len(objects) == 0 && !p.degraded() {
 		return nil
 	}
 
@@ -61,12 +61,19 @@ func (p *pass) adoptMembers(ctx context.Context) error {
 	return err
 }
 
-// leaveForeignPool reports whether another provider made this pool. Publishing our own providerIDList
-// would then make Cluster API delete its Nodes, so nothing but a condition is written.
+// leaveForeignPool reports whether the MachinePool's VMs were made by another provider, or by the GCPMachinePool that
+// it referred to before. Publishing our own providerIDList would then make Cluster API delete their Nodes undrained,
+// so nothing but a condition is written.
 func (p *pass) leaveForeignPool(ctx context.Context) (bool, error) {
+	listed, advice := p.Pool.Spec.ProviderIDList,
+		"spec.providerIDList names VM %s, which is in no group of this provider. The pool is left untouched; make a new one beside it"
+	if len(listed)+len(p.Machines) == 0 && !p.Pool.Status.Ready && p.MachinePool != nil && !p.deleting() {
+		listed, advice = p.MachinePool.Spec.ProviderIDList,
+			"The MachinePool has VM %s from another infrastructureRef. Change that back, and edit that pool or make a new MachinePool beside it"
+	}
 	var strangers []names.ProviderID
 	prefix := p.Names().Prefix()
-	for _, entry := range p.Pool.Spec.ProviderIDList {
+	for _, entry := range listed {
 		name := entry[strings.LastIndex(entry, "/")+1:]
 		if m := p.byName[name]; strings.HasPrefix(name, prefix) || (m != nil && m.Object.Spec.Zone != "") {
 			continue
@@ -87,8 +94,7 @@ func (p *pass) leaveForeignPool(ctx context.Context) (bool, error) {
 		case live == "":
 			return false, nil
 		default:
-			p.problem(expv1.ForeignInstancesReason,
-				"spec.providerIDList names VM %s, which is in no group of this provider. The pool is left untouched; make a new one beside it", live)
+			p.problem(expv1.ForeignInstancesReason, advice, live)
 			if p.deleting() {
 				p.event(ctx, eventWarning, nil, expv1.ForeignInstancesReason, "Another provider made this pool's VMs, and they are left running")
 				return true, p.releasePool(ctx)

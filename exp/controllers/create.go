@@ -118,11 +118,22 @@ func (p *pass) mayRequest(ctx context.Context, m *machineScope, group *instanceg
 		}
 		note.create = nil
 	}
-	if template := p.templates[m.MadeFrom()]; template != "" {
-		return group.Template == template
+	template, intent := p.templates[m.MadeFrom()], m.Object.Spec.Intent
+	if template != "" && group.Template == template {
+		return true
 	}
-	// A pool that needs to grow is better served by a stale VM than by none.
-	return p.templateFailed && m.Object.Spec.Intent.Replaces == "" && p.RevisionOfTemplate(group.Template) != nil
+	// A pool that is short of VMs is better served by a stale one than by none.
+	short := (template == "" && p.templateFailed && intent.Replaces == "") ||
+		(p.lastingRefusal(m.Object.Spec.Zone) != nil && !intent.Surge && !intent.Canary)
+	return short && p.RevisionOfTemplate(group.Template) != nil
+}
+
+// lastingRefusal returns the error of a change to a zone's group that has failed for too long to be a hiccup.
+func (p *pass) lastingRefusal(zone string) error {
+	if t := p.memory.tasks[p.groupTask(zone)]; t != nil && t.retry.delay > maxBackoff/2 {
+		return t.retry.err
+	}
+	return nil
 }
 
 func (p *pass) request(ctx context.Context, zone string, batch []*machineScope) {

@@ -108,6 +108,11 @@ func (p *pass) chooseHold() {
 		if cause == (problem{}) && (p.degraded() || p.templateFailed) && len(p.problems) > 0 {
 			cause = p.problems[0]
 		}
+		for _, zone := range p.zones {
+			if err := p.lastingRefusal(zone); err != nil && cause == (problem{}) {
+				cause = p.cloudProblem(err, "changing group %s", p.Names().Group(zone))
+			}
+		}
 		p.hold = scope.Hold{Reason: cause.reason, Message: cause.message}
 	}
 
@@ -133,6 +138,8 @@ func (p *pass) plannerState() rollout.State {
 		zone := &state.Zones[i]
 		snapshot, group := p.snapshot(zone.Name), p.group(zone.Name)
 		zone.Autoscaled = group != nil && group.Autoscaler != ""
+		// No VM is given up before its group has accepted the template of its successor.
+		state.Held = state.Held || (group != nil && target == p.Serving() && p.RevisionOfTemplate(group.Template) != target)
 		zone.Closed = group == nil || zone.Autoscaled || target == nil
 		// VMs wait for a group that is being made, and go elsewhere if the zone is out of use for longer.
 		zone.Exhausted = zone.Exhausted || (snapshot != nil && snapshot.Group != nil && !snapshot.Group.Ours)

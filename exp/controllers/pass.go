@@ -146,7 +146,7 @@ func (p *pass) reconcileLive(ctx context.Context) error {
 	if err := p.readLedger(ctx); err != nil {
 		return err
 	}
-	p.chooseZones()
+	p.chooseZones(ctx)
 	p.adoptSpec(ctx)
 	p.observeNodes(ctx)
 	p.observeCloud(ctx)

@@ -131,6 +131,8 @@ func (p *pass) deleteVMs(ctx context.Context, machines []*machineScope) {
 	for _, m := range machines {
 		zone := m.Object.Spec.Zone
 		switch {
+		case p.snapshot(zone) == nil:
+			// Whether it is still in its group is not known.
 		case p.group(zone) != nil && (m.Member != nil || !p.note(m).stray):
 			key := kind{zone, m.Instance == nil && m.Member.Queued}
 			batches[key] = append(batches[key], m)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"sigs.k8s.io/cluster-api/util/conditions"
+
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/model"
 	"github.com/capg-pools/capg-pools/cloud/services/images"
@@ -34,14 +36,35 @@ func (p *pass) readLedger(ctx context.Context) error {
 func (p *pass) saveLedger(ctx context.Context) error { return p.ledger.Save(ctx, p.r.Client, p.Pool) }
 
 // chooseZones keeps to the zones that the pool had while the spec names none that can be used.
-func (p *pass) chooseZones() {
+func (p *pass) chooseZones(ctx context.Context) {
+	known := p.withObjectZones(slices.Clone(p.Ledger.GroupZones))
 	var err error
 	if p.zones, err = p.Zones(); err != nil {
 		p.blocked = p.problem(expv1.InvalidSpecReason, "%v", err)
-		p.zones = p.Ledger.GroupZones
+	} else {
+		p.blocked = p.checkNewZones(ctx, known)
 	}
-	p.Ledger.GroupZones = p.withObjectZones(slices.Concat(p.zones, p.Ledger.GroupZones))
+	if p.blocked != (problem{}) {
+		p.zones = known
+	}
+	p.Ledger.GroupZones = p.withObjectZones(slices.Concat(p.zones, known))
 	p.seenZones = p.Ledger.GroupZones
+}
+
+// checkNewZones keeps a zone that does not exist out of the ledger. It could never be read, and so never be forgotten.
+func (p *pass) checkNewZones(ctx context.Context, known []string) problem {
+	for _, zone := range p.zones {
+		if slices.Contains(known, zone) {
+			continue
+		}
+		switch existing, read := p.regionZones(ctx); {
+		case !read:
+			return p.problems[len(p.problems)-1]
+		case !slices.Contains(existing, zone):
+			return p.problem(expv1.InvalidSpecReason, "Region %s has no zone %s; see MachinePool spec.failureDomains or spec.zone", p.compute.Region, zone)
+		}
+	}
+	return problem{}
 }
 
 func (p *pass) withObjectZones(zones []string) []string {
@@ -65,6 +88,7 @@ func (p *pass) adoptSpec(ctx context.Context) {
 		}
 	}
 
+	hadFailed := p.model != nil && p.recoverLedger()
 	if p.model != nil && p.Adopt(key, p.model) {
 		latest := p.Ledger.Latest()
 		diff.Log(ctx, "pool "+p.Pool.Name, latest.Changes)
@@ -80,7 +104,25 @@ func (p *pass) adoptSpec(ctx context.Context) {
 	if p.Reconsider() {
 		p.event(ctx, eventNormal, nil, "Retrying", "Trying revision %d again", p.Ledger.Latest().Number)
 	}
+	if latest := p.Ledger.Latest(); hadFailed {
+		latest.Outcome, latest.Failure = revision.Failed, "it had failed before ConfigMap "+revision.ConfigMapName(p.Pool.Name)+" was deleted"
+	}
 	p.WaiveCanary()
+}
+
+// recoverLedger carries the numbering over from the status if the ledger has been deleted. The spec would otherwise
+// be a first revision, which needs no trial. It reports whether the spec's revision had failed.
+func (p *pass) recoverLedger() (failed bool) {
+	if p.Ledger.Latest() != nil {
+		return false
+	}
+	p.Ledger.LastNumber = p.Pool.Status.Revision
+	if !p.ledgerLost() {
+		return false
+	}
+	p.Ledger.LastNumber--
+	reason := conditions.GetReason(p.Pool, expv1.RollingOutCondition)
+	return reason == expv1.HaltedReason || reason == expv1.RollingBackReason || reason == expv1.RolledBackReason
 }
 
 func (p *pass) buildModel(ctx context.Context) (revision.PinKey, problem) {

@@ -112,6 +112,7 @@ func describe(vm *VM, key, value string) {
 		"joining":     func() { young(Born, Unjoined) },
 		"neverReady":  func() { young(Born, Unavailable) },
 		"stockedOut":  func() { young(Creating, Unjoined); vm.StockedOut = true },
+		"stranded":    func() { vm.Health, vm.StockedOut = Unavailable, true },
 		"overQuota":   func() { young(Creating, Unjoined); vm.OverQuota = true },
 		"tokenDead":   func() { young(Born, Unjoined); vm.TokenDead = true },
 		"failsGate":   func() { young(Born, Available); vm.FailingGate = "cni" },

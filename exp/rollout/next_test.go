@@ -152,6 +152,8 @@ func TestZones(t *testing.T) {
 		"no zones at all moves nothing":          {pool(1, "v1", across()), "", Nothing},
 		"a successor waits for its closed zone":  {pool(1, "v1 stale", across("a:closed", "b"), budgets("0", "1")), "", ForZone},
 		"a stockout is retried elsewhere":        {pool(1, "v1 stockedOut", ab), "v1: Cancelled owed; create in b: for v1", Nothing},
+		"so is a rebuild that is stocked out":    {pool(1, "v1 stranded", ab), "v1: Cancelled owed; create in b: for v1", Nothing},
+		"unless its Node may still serve":        {pool(1, "v1 stranded unsure", ab), "", Nothing},
 		"or else left to Compute":                {pool(1, "v1 stockedOut=99", across("a", "b:exhausted", "c:closed")), "", Nothing},
 		"or to the autoscaler that asked for it": {pool(1, "v1 stockedOut", ab, external), "", Nothing},
 		"another zone does not help with quota":  {pool(1, "v1 overQuota=99", ab), "", Nothing},

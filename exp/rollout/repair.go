@@ -18,12 +18,17 @@ const (
 // cancelHopeless gives up VMs that will not join as they are, but might if they were requested again.
 func (p *pass) cancelHopeless() {
 	for _, m := range p.members {
-		if m.going() || m.Health != Unjoined {
+		if m.going() || !m.idle() {
 			continue
 		}
 		// An autoscaler deals with the stockouts of the VMs that it asked for.
 		ours := !p.External || !p.Filled || m.Intent.Replaces != ""
 		switch {
+		case m.Phase == Born && m.StockedOut:
+			if !p.External && !m.Deferred && p.emptiest((*zone).usable) != nil {
+				p.retire(m, expv1.RetiredCancelled)
+			}
+		case m.Health != Unjoined:
 		case m.TokenDead && !p.outlivedTokens(m):
 			if m.Phase == Born {
 				m.Intent.Attempt++

@@ -135,7 +135,7 @@ type VM struct {
 	Deferred bool
 	// Failed has failed a MachineHealthCheck.
 	Failed bool
-	// StockedOut is Creating in a zone that has no capacity for it.
+	// StockedOut is being created, or rebuilt after a preemption, in a zone that has no capacity for it.
 	StockedOut bool
 	// OverQuota is Creating, and waits for the project's quota. Another zone would not help.
 	OverQuota bool
