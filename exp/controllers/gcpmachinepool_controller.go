@@ -16,6 +16,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -100,6 +101,9 @@ func (r *GCPMachinePoolReconciler) memoryOf(pool *expv1.GCPMachinePool, now time
 		return m
 	}
 	m := newMemory(pool.UID, now)
+	if controllerutil.ContainsFinalizer(pool, expv1.MachinePoolFinalizer) {
+		m.unsureUntil = now.Add(quietPeriod)
+	}
 	r.memories.Store(key, m)
 	return m
 }

@@ -21,6 +21,8 @@ import (
 type memory struct {
 	pool    types.UID
 	started time.Time
+	// unsureUntil is when reads are sure to show all that was made by an earlier process, or by a write that failed.
+	unsureUntil time.Time
 
 	// cacheSuspect is true when the informer cache may lack a write of ours whose version we do not know.
 	cacheSuspect bool
@@ -99,6 +101,8 @@ type vmMemory struct {
 	// stray is true when the VM has outlived a delete because it is no longer in the group.
 	stray        bool
 	missingSince time.Time
+	// firstMember and firstInstance are when each list first showed the VM. One that lags may yet show a time before.
+	firstMember, firstInstance time.Time
 	// gone is true once the VM is, and released once its object has been let go.
 	gone, released bool
 	// look is when to read this VM ahead of the rest of its zone.

@@ -16,8 +16,8 @@ const (
 	inFlightPoll = 12 * time.Second
 	// surprisePoll is the least time between reads that unexpected changes to Nodes bring about.
 	surprisePoll = 2 * time.Second
-	// quietPeriod is how long a VM that has never run must stay out of the lists before it is believed not to exist.
-	// A direct read cannot show that, as a member need not have a VM.
+	// quietPeriod is the most that a list is taken to lag. A VM that has never run must stay out of the lists for
+	// that long before it is believed not to exist. A direct read cannot show that, as a member need not have a VM.
 	quietPeriod = 15 * time.Second
 )
 
@@ -132,6 +132,12 @@ func (p *pass) attach(snapshot *instancegroups.Snapshot, machines []*machineScop
 			}
 			m.Instance = snapshot.Instances[m.Name()]
 		}
+		if m.Member != nil && note.firstMember.IsZero() {
+			note.firstMember = p.Now
+		}
+		if m.Instance != nil && note.firstInstance.IsZero() {
+			note.firstInstance = p.Now
+		}
 		if failure := m.CreateFailure(); m.Phase() == rollout.Requested || gce.IsStockout(failure) || gce.IsQuotaExceeded(failure) {
 			note.lastBlocked = p.Now
 		}
@@ -235,7 +241,16 @@ func (p *pass) confirmGone(ctx context.Context, m *machineScope, snapshot *insta
 	case m.Gone:
 		return nil
 	case note.deleteAccepted && m.Instance == nil && (note.hadVM || m.Member == nil):
-		// We saw it listed, and then Compute accepted our delete.
+		// We saw it listed, and then Compute accepted our delete. But that can still fail, and a list may be older than the VM.
+		if believed := note.firstMember.Add(quietPeriod); !note.hadVM && snapshot.Taken.Before(believed) {
+			p.memory.zones[m.Object.Spec.Zone].readBy(believed)
+			return nil
+		}
+		if note.hadVM && p.Now.Sub(note.firstInstance) < quietPeriod {
+			if found, err := p.readDirectly(ctx, m, snapshot); found || err != nil {
+				return err
+			}
+		}
 	case m.Member != nil || m.Instance != nil, m.Phase() == rollout.Requested && !m.Leaving():
 		note.missingSince = time.Time{}
 		return nil
@@ -252,13 +267,8 @@ func (p *pass) confirmGone(ctx context.Context, m *machineScope, snapshot *insta
 			p.memory.zones[m.Object.Spec.Zone].readBy(believed)
 			return nil
 		}
-		instance, err := p.groups(m.Object.Spec.Zone).Get(ctx, m.Name())
-		if err != nil {
+		if found, err := p.readDirectly(ctx, m, snapshot); found || err != nil {
 			return err
-		}
-		if instance != nil {
-			snapshot.Instances[m.Name()], m.Instance = instance, instance
-			return nil
 		}
 	}
 	note.gone, m.Gone, m.Member = true, true, nil
@@ -270,6 +280,15 @@ func (p *pass) confirmGone(ctx context.Context, m *machineScope, snapshot *insta
 // the same for its last seconds, and its size must not be written back, as that is the size to rebuild it to.
 func (p *pass) groupMayBeGoing(m *machineScope, snapshot *instancegroups.Snapshot) bool {
 	return len(snapshot.Members) == 0 && !m.Deleted() && p.MachinePool != nil && p.ExternallyManaged()
+}
+
+// readDirectly looks for a VM that the lists do not show, and adds it to the snapshot.
+func (p *pass) readDirectly(ctx context.Context, m *machineScope, snapshot *instancegroups.Snapshot) (found bool, err error) {
+	instance, err := p.groups(m.Object.Spec.Zone).Get(ctx, m.Name())
+	if instance != nil {
+		snapshot.Instances[m.Name()], m.Instance = instance, instance
+	}
+	return instance != nil, err
 }
 
 // callOver reports whether a call whose effect the lists do not show has ended, and with what failure.

@@ -105,6 +105,7 @@ func (p *pass) finish(key string, err error) {
 	}
 	if err != nil && !errors.Is(err, errNothingToDo) {
 		p.wakeAt(t.retry.fail(p.Now, err))
+		p.memory.unsureUntil = time.Now().Add(quietPeriod)
 		return
 	}
 	t.retry.err = nil

@@ -37,10 +37,25 @@ func (p *pass) reconcileLeaving(ctx context.Context) error {
 	if err := errors.Join(p.syncMachines(ctx), p.removeVMs(ctx), p.reportMachines(ctx)); err != nil {
 		return err
 	}
-	if !p.deleting() || len(p.Machines) > 0 || p.degraded() || !zonesKnown || !p.deleteGroups(ctx) || !p.deleteTemplates(ctx) {
+	if !p.deleting() || len(p.Machines) > 0 || p.degraded() || !zonesKnown || !p.deleteGroups(ctx) || !p.deleteTemplates(ctx) || !p.nothingHidden() {
 		return nil
 	}
 	return p.releasePool(ctx)
+}
+
+// nothingHidden reports whether the reads that found nothing left came late enough to be believed.
+// If not, it has them made again.
+func (p *pass) nothingHidden() bool {
+	memory := p.memory
+	if memory.unsureUntil.IsZero() {
+		return true
+	}
+	if p.due(memory.unsureUntil) {
+		memory.unsureUntil, memory.templatesStale = time.Time{}, true
+		p.readAllZones()
+		p.wakeIn(0)
+	}
+	return false
 }
 
 // regionZones returns every zone that could hold a group of the pool.

@@ -233,12 +233,13 @@ func (p *pass) deleteTemplate(ctx context.Context, name string) error {
 			return op, err
 		},
 		finished: func(err error) error {
-			// One more list shows a failure, and anything that an earlier process made and a lagging list hid.
-			memory.templatesStale = true
 			if gce.IsNotFound(err) {
+				// A list that lags would only show it again.
 				delete(memory.templates, name)
 				return nil
 			}
+			// One more list shows a failure, and anything that an earlier process made and a lagging list hid.
+			memory.templatesStale = true
 			return err
 		},
 	})
