@@ -148,6 +148,7 @@ func (m *MachinePoolMachineScope) rolloutVM() rollout.VM {
 		TokenDead: m.TokenDead,
 	}
 	vm.FailingGate, vm.Since = m.Soundness()
+	vm.Served = m.LastSound.After(vm.Created)
 	if failure := m.CreateFailure(); failure != nil && (vm.Phase == rollout.Creating || (m.Rebuilding() && m.Instance == nil)) {
 		vm.StockedOut, vm.OverQuota = gce.IsStockout(failure), gce.IsQuotaExceeded(failure)
 	}

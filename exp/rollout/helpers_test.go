@@ -118,6 +118,7 @@ func describe(vm *VM, key, value string) {
 		"failsGate":   func() { young(Born, Available); vm.FailingGate = "cni" },
 		"age":         func() { vm.Created = ago(n) },
 		"since":       func() { vm.Since = ago(n) },
+		"served":      func() { vm.Served = true },
 		"deleting":    func() { vm.Phase = Deleting },
 		"gone":        func() { vm.Phase = Gone },
 		"down":        func() { vm.Health = Unavailable },

@@ -229,6 +229,7 @@ func TestRepair(t *testing.T) {
 	g.Expect(Next(pool(10, "v1 down, v2 down"+eight)).RepairStopped).To(BeFalse())
 	g.Expect(Next(pool(11, "v0 down, v1 down, v2 down"+eight)).RepairStopped).To(BeTrue())
 	g.Expect(Next(pool(3, "v1 neverReady since=1, v2 neverReady since=1, v3 joining")).RepairStopped).To(BeFalse(), "booting is not unhealthy")
+	g.Expect(Next(pool(3, "v1 age=5 served down failed, v2 age=5 served down, v3")).RepairStopped).To(BeTrue(), "a young VM that has served is not booting")
 }
 
 func TestSizeBesideAnAutoscaler(t *testing.T) {

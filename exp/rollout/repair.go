@@ -48,7 +48,7 @@ func (p *pass) diagnose() {
 			continue
 		}
 		neverJoined := m.Health == Unjoined && p.overdue(m, m.Created)
-		if m.Failed || neverJoined || m.Health == Unavailable && !p.starting(m) {
+		if m.Failed || neverJoined || m.Health == Unavailable && (m.Served || !p.starting(m)) {
 			unhealthy++
 		}
 		m.broken = (m.Failed || neverJoined) && !m.Condemned && !p.keptAsEvidence(m)

@@ -121,6 +121,8 @@ type VM struct {
 	// Since is when the VM last became sound (available and passing every gate), or last stopped being so.
 	// It may be zero when the VM has never been sound.
 	Since time.Time
+	// Served is true when the VM has been sound since Created, or may have been.
+	Served bool
 	// FailingGate describes the first health gate that the VM does not pass.
 	// Gates are checked only during a trial, on the VMs that are Current, Mislabelled or Contested.
 	FailingGate string
