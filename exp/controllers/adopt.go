@@ -25,8 +25,8 @@ func (p *pass) adoptMembers(ctx context.Context) error {
 				continue
 			}
 			id := p.providerID(zone, name)
-			if member.HasVM && p.nodes[id] == nil {
-				// A lagging list can show a VM that was removed before this process started.
+			if member.HasVM && (p.nodes[id] == nil || snapshot.Taken.Before(p.memory.unsureUntil)) {
+				// A lagging list can show a VM that was removed before this process started, and its Node can linger.
 				instance, err := p.groups(zone).Get(ctx, name)
 				if err != nil {
 					p.cloudProblem(err, "")

@@ -117,7 +117,12 @@ func (p *pass) needsDelete(ctx context.Context, m *machineScope) bool {
 	if !over || (m.Member == nil && m.Instance.State == "STOPPING") {
 		return false
 	}
-	note.stray = m.Member == nil && note.deleteAccepted && err == nil
+	stray := m.Member == nil && note.deleteAccepted && err == nil
+	if stray && p.Now.Sub(note.delete.at) < quietPeriod {
+		// The list of VMs may only be lagging behind that of members.
+		return false
+	}
+	note.stray = stray
 	note.delete, note.deleteAccepted, m.DeleteSent = nil, false, false
 	return true
 }
