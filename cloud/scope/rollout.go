@@ -149,7 +149,7 @@ func (m *MachinePoolMachineScope) rolloutVM() rollout.VM {
 	}
 	vm.FailingGate, vm.Since = m.Soundness()
 	vm.Served = m.LastSound.After(vm.Created)
-	if failure := m.CreateFailure(); failure != nil && (vm.Phase == rollout.Creating || (m.Rebuilding() && m.Instance == nil)) {
+	if failure := m.CreateFailure(); failure != nil && (vm.Phase == rollout.Creating || m.Rebuilding()) {
 		vm.StockedOut, vm.OverQuota = gce.IsStockout(failure), gce.IsQuotaExceeded(failure)
 	}
 	return vm

@@ -70,7 +70,7 @@ func TestAutoscaledPoolHoldsThenRollsWithoutCreep(t *testing.T) {
 
 	pool.Edit(replaceWhileAutoscaled)
 	c.Eventually(retirements(pool)).Should(HaveLen(3))
-	replacements := otherVMs(pool.VMNames(), old...)
+	replacements := namesExcept(pool.VMNames(), old...)
 	c.Eventually(shielded).Should(ConsistOf(replacements))
 	c.Expect(pool.Groups()).To(ConsistOf(HaveField("TargetSize", 7)))
 	c.Expect(pool.State().MachinePool.Spec.Replicas).To(HaveValue(BeEquivalentTo(4)))

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -149,6 +150,13 @@ func (a *clusterAPIProvider) remove(vm gcesim.VM) {
 		machine := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: vm.Name}}
 		a.c.Must(client.IgnoreNotFound(a.client.Patch(a.c.Ctx, machine, client.RawPatch(types.MergePatchType, patch))))
 	}
+	// The autoscaler never scales down while it waits for a scale-up, which the two would only cancel.
+	a.c.Eventually(func(g Gomega) {
+		state := a.pool.State()
+		g.Expect(slices.DeleteFunc(state.PoolMachines, func(m expv1.GCPMachinePoolMachine) bool {
+			return m.Spec.Intent.Surge || m.Spec.Intent.Retiring != ""
+		})).To(HaveLen(int(*state.MachinePool.Spec.Replicas)))
+	}).Should(Succeed())
 	if a.replicasFirst {
 		a.resize(-1)
 		mark()
@@ -156,8 +164,8 @@ func (a *clusterAPIProvider) remove(vm gcesim.VM) {
 		mark()
 		a.resize(-1)
 	}
-	a.c.Eventually(a.c.Events).WithTimeout(6*harness.PollInterval).
-		Should(ContainElement(HaveSuffix("Removing VM %s: %s", vm.Name, expv1.RetiredScaleDown)), "the named VM is the one that goes")
+	a.c.Eventually(retirements(a.pool)).WithPolling(200*time.Millisecond).
+		Should(HaveKeyWithValue(vm.Name, expv1.RetiredScaleDown), "the named VM is the one that goes")
 }
 
 func TestClusterAPIAutoscalerWorksThroughARollout(t *testing.T) {

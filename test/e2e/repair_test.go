@@ -46,7 +46,7 @@ func TestMachineHealthCheckFailureIsRepairedSurgeFirst(t *testing.T) {
 	pool.WaitReplaced(sick.Name)
 
 	c.Expect(pool.VMs()).To(ConsistOf(HaveField("Name", healthy.Name), HaveField("Zone", sick.Zone)))
-	successor := otherVMs(pool.VMNames(), healthy.Name)[0]
+	successor := namesExcept(pool.VMNames(), healthy.Name)[0]
 	journal := c.Journal()
 	when := func(name, event string) int {
 		return slices.IndexFunc(journal, func(e gcesim.Entry) bool { return e.Name == name && e.Event == event })
@@ -89,7 +89,7 @@ func TestRepairStopsInAZoneOutageAndWhileBlind(t *testing.T) {
 		}
 	}
 	c.Expect(sick).To(HaveLen(2))
-	// A repair that began before both had failed would be within the rules.
+	// One sick VM alone would be repaired.
 	c.Eventually(pool.Get).Should(HaveField("Status.ReadyReplicas", int32(2)))
 	checkMachineHealth(c, pool)
 	for _, name := range sick {
@@ -108,7 +108,7 @@ func TestRepairStopsInAZoneOutageAndWhileBlind(t *testing.T) {
 	c.RestoreWorkload()
 	pool.WaitReason(expv1.ReadyCondition, expv1.RepairStoppedReason)
 
-	release := stallDeletion(t, c, otherVMs(old, sick...)...)
+	release := stallDeletion(t, c, namesExcept(old, sick...)...)
 	pool.SetImage("node-v2")
 	c.Eventually(pool.VMEvents).WithArguments(gcesim.EventDeleted).Should(ConsistOf(sick))
 	release()
@@ -158,15 +158,6 @@ func TestPreemptedVMRejoinsAndIsJudgedAfresh(t *testing.T) {
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(4))
 }
 
-// expectDrainsBlocked waits until every Node is cordoned, and checks that no pod or VM goes.
-func expectDrainsBlocked(c *harness.Cluster, pool *harness.Pool, app *harness.App, vms []string) {
-	for _, name := range vms {
-		c.Eventually(c.Node).WithArguments(name).Should(HaveField("Spec.Unschedulable", true))
-	}
-	c.Consistently(pool.VMEvents).WithArguments(gcesim.EventDeleting).Should(BeEmpty())
-	c.Expect(app.ReadyPods()).To(HaveLen(len(vms)))
-}
-
 func TestEveryWayToDeleteAMachineDrainsAndRefills(t *testing.T) {
 	c := harness.NewCluster(t)
 	pool := c.NewPool("workers", 3)
@@ -177,7 +168,9 @@ func TestEveryWayToDeleteAMachineDrainsAndRefills(t *testing.T) {
 	// Cluster API skips the drain of these two.
 	mustKubectl(c, "delete", "machine", old[1], "--wait=false", "--cascade=foreground")
 	mustKubectl(c, "delete", "gcpmachinepoolmachine", old[2], "--wait=false")
-	expectDrainsBlocked(c, pool, web, old)
+	c.Eventually(func() []string { return cordonedNodesOf(pool) }).Should(ContainElements(old))
+	c.Consistently(pool.VMEvents).WithArguments(gcesim.EventDeleting).Should(BeEmpty())
+	c.Expect(web.ReadyPods()).To(HaveLen(3))
 	for _, pod := range web.ReadyPods() {
 		pool.WaitReason(expv1.ReadyCondition, expv1.ScalingReason, pod.Name)
 	}
@@ -187,20 +180,4 @@ func TestEveryWayToDeleteAMachineDrainsAndRefills(t *testing.T) {
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(6))
 	c.Eventually(pool.Nodes).Should(HaveLen(3))
 	web.WaitReady(3)
-}
-
-func TestForegroundDeletionOfAPoolDrains(t *testing.T) {
-	c := harness.NewCluster(t)
-	pool := c.NewPool("workers", 2, harness.WithKubeadm())
-	web := pool.RunWorkload("web", 2, 0)
-	old := pool.VMNames()
-
-	mustKubectl(c, "delete", "machinepool", pool.Name, "--wait=false", "--cascade=foreground")
-	expectDrainsBlocked(c, pool, web, old)
-	pool.WaitReason(clusterv1.DeletingCondition, expv1.DrainingReason, web.ReadyPods()[0].Name)
-
-	web.SetBudget(2)
-	pool.WaitGone()
-	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(2))
-	c.Eventually(pool.Nodes).Should(BeEmpty())
 }

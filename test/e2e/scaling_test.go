@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"slices"
 	"strconv"
 	"testing"
 
@@ -35,11 +34,11 @@ func markForScaleDown(c *harness.Cluster, name string) {
 	patchMachineAnnotation(c, name, clusterv1.DeleteMachineAnnotation, `"yes"`)
 }
 
-// stallDeletion keeps Machines from getting past the start of their deletion, without the cost of a drain.
+// stallDeletion is hookMachines for a test in which some of the Machines go before the hooks do.
 func stallDeletion(t *testing.T, c *harness.Cluster, names ...string) (release func()) {
 	set := func(value string) {
 		for _, name := range names {
-			patchMachineAnnotation(c, name, clusterv1.PreDrainDeleteHookAnnotationPrefix+"/test", value)
+			patchMachineAnnotation(c, name, preDrainHook, value)
 		}
 	}
 	set(`"test"`)
@@ -61,10 +60,6 @@ func retirements(pool *harness.Pool) func() map[string]expv1.RetireReason {
 	}
 }
 
-func otherVMs(names []string, excluded ...string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(excluded, name) })
-}
-
 // zoneCounts counts VMs by the last letter of their zone.
 func zoneCounts(vms []gcesim.VM) map[string]int {
 	counts := map[string]int{}
@@ -80,7 +75,7 @@ func TestScaleDownTakesTheMarkedVMThenStaleOnes(t *testing.T) {
 	old := pool.VMNames()
 	kubectlScale(c, pool, 5)
 	pool.WaitSettled()
-	newest := otherVMs(pool.VMNames(), old...)[0]
+	newest := namesExcept(pool.VMNames(), old...)[0]
 
 	markForScaleDown(c, newest)
 	c.Consistently(retirements(pool)).WithTimeout(harness.PollInterval).Should(BeEmpty(), "the mark alone removes nothing")
@@ -92,7 +87,7 @@ func TestScaleDownTakesTheMarkedVMThenStaleOnes(t *testing.T) {
 	release := stallDeletion(t, c, old...)
 	pool.SetImage("node-v2")
 	c.Eventually(retirements(pool)).Should(ConsistOf(expv1.RetiredStale))
-	current := otherVMs(pool.VMNames(), old...)[0]
+	current := namesExcept(pool.VMNames(), old...)[0]
 	markForScaleDown(c, current)
 	kubectlScale(c, pool, 3)
 	c.Eventually(pool.VMNames).Should(Equal(old))
@@ -100,7 +95,7 @@ func TestScaleDownTakesTheMarkedVMThenStaleOnes(t *testing.T) {
 
 	kubectlScale(c, pool, 4)
 	c.Eventually(func() int32 { return pool.Get().Status.ReadyReplicas }).Should(BeEquivalentTo(4))
-	current = otherVMs(pool.VMNames(), old...)[0]
+	current = namesExcept(pool.VMNames(), old...)[0]
 	kubectlScale(c, pool, 2)
 	c.Eventually(retirements(pool)).Should(ConsistOf(expv1.RetiredStale, expv1.RetiredScaleDown, expv1.RetiredScaleDown))
 

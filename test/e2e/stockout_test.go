@@ -66,6 +66,17 @@ func TestStockedOutVMsMoveToAnotherZone(t *testing.T) {
 	}
 }
 
+func TestPreemptedVMLeavesAZoneThatIsOutOfStock(t *testing.T) {
+	c := harness.NewCluster(t)
+	pool := c.NewPool("workers", 1, harness.InZones("a", "b"), harness.WithSpec(func(spec *expv1.GCPMachinePoolSpec) { spec.Preemptible = true }))
+	vm := pool.VMs()[0]
+	c.Must(c.Sim.SetCapacity(c.Ctx, vm.Zone, 0))
+
+	c.Must(c.Sim.Preempt(c.Ctx, vm.Zone, vm.Name))
+	pool.WaitReplaced(vm.Name)
+	c.Expect(pool.VMs()).To(ConsistOf(HaveField("Zone", Not(Equal(vm.Zone)))))
+}
+
 func TestLackOfQuotaIsReportedAndCostsOnlyMaxUnavailable(t *testing.T) {
 	c := harness.NewCluster(t)
 	pool := c.NewPool("workers", 2, harness.InZones("a", "b"))
