@@ -100,7 +100,7 @@ var deletePool = change{
 // upsets are the changes of which each run has one, after its rollout.
 var upsets = []change{
 	{
-		name: "scale up", listsAll: true, writes: adding,
+		name: "scale up", listsAll: true, writes: adding, needs: ownSize,
 		do: func(r *run) {
 			r.pool.Scale(r.plan.shape.replicas + 2)
 			r.created += 2
@@ -119,7 +119,7 @@ var upsets = []change{
 		},
 	},
 	{
-		name: "scale down", writes: union(removing, []write{patchPool}),
+		name: "scale down", writes: union(removing, []write{patchPool}), needs: ownSize,
 		do: func(r *run) {
 			r.pool.Scale(r.plan.shape.replicas - 1)
 			r.converge("node-v2", r.size()-1)
@@ -143,6 +143,12 @@ var upsets = []change{
 		},
 	},
 	{
+		name: "roll back a broken image", listsAll: true,
+		writes: union(removing, revising, []write{createPoolMachine, createInstances}),
+		needs:  func(s *shape) { s.surge, s.unavailable = "1", "0" },
+		do:     (*run).rollBack,
+	},
+	{
 		name: "let an autoscaler add a VM", listsAll: true,
 		writes: []write{createPoolMachine, patchPoolMachineStatus, patchMachinePool, patchPool},
 		needs:  func(s *shape) { s.external = true },
@@ -155,7 +161,7 @@ var upsets = []change{
 	{
 		name: "scale into a stockout and back", listsAll: true,
 		writes: []write{createPoolMachine, createInstances, deleteInstances, patchPoolMachine, patchPoolMachineStatus, patchPoolStatus},
-		needs:  func(s *shape) { s.zones = s.zones[:1] },
+		needs:  func(s *shape) { s.zones, s.external = s.zones[:1], false },
 		do: func(r *run) {
 			r.Must(r.Sim.SetCapacity(r.Ctx, gcesim.Region+"-a", 0))
 			r.pool.Scale(r.plan.shape.replicas + 1)
@@ -227,6 +233,8 @@ var upsets = []change{
 	},
 }
 
+func ownSize(s *shape) { s.external = false }
+
 func (r *run) size() int { return int(r.plan.shape.replicas) }
 
 // converge waits until the pool has settled with these VMs, one Node for each, and no template but the one in use.
@@ -254,6 +262,18 @@ func (r *run) liftBudget() {
 	if r.plan.shape.pods {
 		r.app.SetBudget(r.plan.shape.replicas)
 	}
+}
+
+func (r *run) rollBack() {
+	r.pool.Edit(func(spec *expv1.GCPMachinePoolSpec) {
+		spec.Strategy.OnFailure, spec.Strategy.ProgressDeadline = expv1.RollbackFailurePolicy, "20s"
+	})
+	r.beginRollout("node-broken")
+	r.pool.WaitReason(expv1.RollingOutCondition, expv1.RolledBackReason)
+	r.pool.WaitSteady()
+	r.Expect(r.pool.Images()).To(gomega.Equal(map[string]int{"node-v2": r.size()}))
+	r.pool.SetImage("node-v2")
+	r.converge("node-v2", r.size())
 }
 
 func (r *run) preemptAfterRotation() {

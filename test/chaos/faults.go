@@ -43,6 +43,8 @@ type fault struct {
 	injected *gcesim.Fault
 	// lasts is the length of an outage.
 	lasts time.Duration
+	// before, if set, runs just ahead of a crash.
+	before func(*run)
 }
 
 func (f fault) String() string {
@@ -102,7 +104,12 @@ func (r *run) pidOf(replica *sandbox.Manager) string {
 
 func (r *run) armCrash(f fault) armed {
 	var killed string
-	wire := r.tap.add(&tripwire{write: f.write, losesReply: true, act: func() { killed = r.kill(r.manager, f) }})
+	wire := r.tap.add(&tripwire{write: f.write, losesReply: true, act: func() {
+		if f.before != nil {
+			f.before(r)
+		}
+		killed = r.kill(r.manager, f)
+	}})
 	return armed{fired: func([]gcesim.Entry) bool { return wire.tripped.Load() && r.pidOf(r.manager) != killed }}
 }
 

@@ -49,7 +49,7 @@ func newPlan(seed uint64) plan {
 	p.shape = shape{
 		replicas: pick[int32](dice, 2, 3), zones: pick(dice, []string{"a"}, []string{"a"}, []string{"a", "b"}),
 		surge: budgets[0], unavailable: budgets[1],
-		pods: oneIn(dice, 2), kubeadm: oneIn(dice, 2), canary: oneIn(dice, 4),
+		pods: oneIn(dice, 2), kubeadm: oneIn(dice, 2), canary: oneIn(dice, 4), external: oneIn(dice, 5),
 	}
 	upset := upsets[seed%uint64(len(upsets))]
 	if upset.needs != nil {

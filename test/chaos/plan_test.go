@@ -45,7 +45,7 @@ func TestFiftySeedsMeetEveryFaultWriteAndSwitch(t *testing.T) {
 	for _, k := range []kind{crash, failover, refusal, lostReply, hang, failedOperation, failedPage, lag, outage, kubernetesRefusal, kubernetesLostReply} {
 		g.Expect(kinds).To(HaveKeyWithValue(k, BeNumerically(">=", 5)))
 	}
-	// Which of a Machine and its object goes first is a race for a VM that never had a Node.
+	// Every run lies in wait for this one, outside its plan.
 	g.Expect(crashPoints.Insert(deletePoolMachine).UnsortedList()).To(ConsistOf(allWrites))
 	g.Expect(statuses.UnsortedList()).To(ContainElements(http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError))
 	g.Expect(changes).To(HaveLen(len(upsets) + 3))

@@ -29,8 +29,8 @@ import (
 // polling is slow because dozens of runs share the machine.
 const polling = 1500 * time.Millisecond
 
-// Run runs the seeds as parallel subtests in one private management cluster. Each has a manager process that is
-// confined to its namespace, so that a kill hits only the seed that asked for it.
+// Run runs the seeds and the ambushes as parallel subtests in one private management cluster. Each has a manager
+// process that is confined to its namespace, so that a kill hits only the run that asked for it.
 func Run(t *testing.T, seeds []uint64) {
 	// This manager is left with nothing to do but serve the webhooks.
 	management := harness.SharedManagement(t, "--namespace="+metav1.NamespaceDefault)
@@ -38,16 +38,22 @@ func Run(t *testing.T, seeds []uint64) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, seed := range seeds {
-		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
+	start := func(name string, p plan, repeat string) {
+		t.Run(name, func(t *testing.T) {
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("Seed %d failed. To repeat it: make chaos SEEDS=%d", seed, seed)
+					t.Logf("%s failed. To repeat it: %s", name, repeat)
 				}
 			})
-			r := &run{t: t, plan: newPlan(seed), management: management, admin: admin, tap: &tap{seen: sets.New[write]()}}
+			r := &run{t: t, plan: p, management: management, admin: admin, tap: &tap{seen: sets.New[write]()}}
 			r.play()
 		})
+	}
+	for _, seed := range seeds {
+		start(fmt.Sprintf("seed=%d", seed), newPlan(seed), fmt.Sprintf("make chaos SEEDS=%d", seed))
+	}
+	for name, p := range ambushes {
+		start(name, p, "make chaos SEEDS=1")
 	}
 }
 
@@ -80,11 +86,18 @@ func (r *run) play() {
 	r.logf("namespace %s\n%s", r.Namespace, r.plan)
 	r.SetDefaultEventuallyPollingInterval(polling)
 	r.Must(r.Sim.SetSwitches(r.Ctx, r.plan.switches))
+	// No change is bound to cause this write, which needs a VM to go before core has made its Machine.
+	r.arm(fault{kind: crash, write: deletePoolMachine})
 	for _, s := range r.plan.stages {
 		r.perform(s)
 	}
 	r.Expect(r.Cloud().Resources).To(gomega.BeEmpty(), "what is left in Compute")
 	r.Eventually(r.pool.Nodes).Should(gomega.BeEmpty(), "Nodes left in the workload cluster")
+	r.Eventually(func() ([]corev1.ConfigMap, error) {
+		var ledgers corev1.ConfigMapList
+		err := r.Management.List(r.Ctx, &ledgers)
+		return ledgers.Items, err
+	}).Should(gomega.BeEmpty(), "ConfigMaps left in the management cluster")
 	r.logf("converged")
 }
 
@@ -118,7 +131,7 @@ func (r *run) perform(s stage) {
 			trap.disarm()
 		}
 	}
-	r.Expect(allWrites).To(gomega.ContainElements(r.tap.writes().UnsortedList()), "kinds of write that have a crash point")
+	r.Expect(r.tap.writes().Delete(allWrites...)).To(gomega.BeEmpty(), "kinds of write that no change calls for")
 	r.expectNoExtraVMs()
 }
 

@@ -35,7 +35,7 @@ const (
 	evictPod               write = "create pods/eviction"
 )
 
-// allWrites are the kinds that the pool controller is known to make. A run fails if it sees another.
+// allWrites are the kinds that the changes give cause for. A run fails if it sees another.
 var allWrites = []write{
 	insertTemplate, deleteTemplate, insertGroup, patchGroup, deleteGroup, setTemplate, createInstances, deleteInstances,
 	labelInstance, labelDisk, patchPool, patchPoolStatus, createPoolMachine, patchPoolMachine, patchPoolMachineStatus,
