@@ -56,6 +56,8 @@ func (p *pass) obstacle(ctx context.Context, m *machineScope) problem {
 	if waiting := hook(m, clusterv1.PreDrainDeleteHookAnnotationPrefix); waiting != (problem{}) {
 		return waiting
 	}
+	note := p.note(m)
+	note.drainBegan = cmp.Or(note.drainBegan, p.Now)
 	if p.drainOwed(m) {
 		if p.workload == nil {
 			return problem{expv1.WorkloadUnreachableReason, fmt.Sprintf("its drain cannot be confirmed, as %v", p.unreachable)}
@@ -83,14 +85,15 @@ func (p *pass) drainOwed(m *machineScope) bool {
 		timeout = cmp.Or(m.Machine.Spec.Deletion.NodeDrainTimeoutSeconds, timeout)
 	}
 	limit := time.Duration(ptr.Deref(timeout, 0)) * time.Second
-	return !m.MachineHas(clusterv1.ExcludeNodeDrainingAnnotation) && (limit == 0 || p.Now.Sub(drainStart(m).Time) < limit)
+	return !m.MachineHas(clusterv1.ExcludeNodeDrainingAnnotation) && (limit == 0 || p.Now.Sub(p.drainStart(m).Time) < limit)
 }
 
-func drainStart(m *machineScope) metav1.Time {
+// drainStart leaves out any time in which nobody could drain, such as that spent waiting for a hook.
+func (p *pass) drainStart(m *machineScope) metav1.Time {
 	if m.Machine != nil && m.Machine.Status.Deletion != nil && !m.Machine.Status.Deletion.NodeDrainStartTime.IsZero() {
 		return m.Machine.Status.Deletion.NodeDrainStartTime
 	}
-	return *m.Object.DeletionTimestamp
+	return metav1.NewTime(p.note(m).drainBegan)
 }
 
 // drainNode makes one round of evictions by Cluster API's rules. It returns what is still pending, or "" when nothing is.
@@ -113,7 +116,7 @@ func (p *pass) drainNode(ctx context.Context, m *machineScope) (string, error) {
 		return "", err
 	}
 	if result := helper.EvictPods(ctx, pods); !result.DrainCompleted() {
-		return result.ConditionMessage(drainStart(m)), nil
+		return result.ConditionMessage(p.drainStart(m)), nil
 	}
 	return "", nil
 }

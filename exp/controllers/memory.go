@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/model"
 	"github.com/capg-pools/capg-pools/cloud/scope"
@@ -31,6 +32,9 @@ type memory struct {
 	objectVersions, machineVersions versions
 	behindSince                     time.Time
 	machinePoolGeneration           int64
+
+	// gcpCluster is the last one seen.
+	gcpCluster *infrav1.GCPCluster
 
 	zones map[string]*zoneMemory
 	vms   map[string]*vmMemory
@@ -118,6 +122,8 @@ type vmMemory struct {
 	// removalWait is what last stood in the way of deleting the VM, and nextDrain when to check again.
 	removalWait problem
 	nextDrain   time.Time
+	// drainBegan is when this process first tried to drain the Node. Losing it only makes a timeout longer.
+	drainBegan time.Time
 
 	outsideDriftSince time.Time
 	// relabels counts how often the VM has been relabelled to relabelRevision.
