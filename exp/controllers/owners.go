@@ -38,6 +38,13 @@ func (p *pass) readOwners(ctx context.Context) error {
 	for i := range candidates.Items {
 		if p.isOurCluster(&candidates.Items[i]) {
 			p.GCPCluster = candidates.Items[i].DeepCopy()
+			p.memory.gcpCluster = p.GCPCluster
+		}
+	}
+	// An externally managed GCPCluster has no finalizer, and so can go before the pools that it has to outlive.
+	if last := p.memory.gcpCluster; p.GCPCluster == nil && last != nil && p.deleting() {
+		if _, err := p.r.Compute.For(ctx, last); err == nil {
+			p.GCPCluster = last
 		}
 	}
 	return nil

@@ -245,15 +245,24 @@ func TestPoolWhoseMachinePoolIsGoneKeepsItsVMsAndDrainsThemOnDeletion(t *testing
 	c.Expect(c.ManagerLog()).NotTo(ContainElement(ContainSubstring("panic")))
 }
 
-func TestPoolWhoseGCPClusterIsGoneLetsGoAndSaysWhatIsLeft(t *testing.T) {
+func TestPoolWhoseGCPClusterIsGoneCleansUpOrSaysWhatIsLeft(t *testing.T) {
 	c := harness.NewCluster(t)
+	remembering := c.CreatePool("remembering", 1, harness.InZones("a"))
 	pool := c.NewPool("workers", 1, harness.InZones("a"))
+	remembering.WaitSettled()
 	group := pool.Groups()[0]
 
 	forceOut[infrav1.GCPCluster](c, c.Name)
 	pool.WaitReason(expv1.ReadyCondition, expv1.WaitingForClusterReason, "GCPCluster")
 	expectVMsLeftRunning(c, pool, pool.VMNames())
 
+	remembering.Delete()
+	remembering.WaitGone()
+
+	// A pause makes the manager forget the pool's project, as a restart would.
+	harness.Edit(c, pool.Name, func(p *expv1.GCPMachinePool) { p.Annotations = map[string]string{clusterv1.PausedAnnotation: ""} })
+	pool.WaitReason(clusterv1.PausedCondition, clusterv1.PausedReason)
+	harness.Edit(c, pool.Name, func(p *expv1.GCPMachinePool) { p.Annotations = nil })
 	pool.Delete()
 	c.Eventually(pool.State).Should(And(HaveField("GCPMachinePool.Name", ""), HaveField("PoolMachines", BeEmpty())))
 	c.Expect(c.Events()).To(ContainElement(And(ContainSubstring("ClusterGone"), ContainSubstring(group.Name[:len(group.Name)-1]))))
