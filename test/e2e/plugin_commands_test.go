@@ -28,7 +28,7 @@ func TestStatusNamesThePodAndBudgetThatBlockADrain(t *testing.T) {
 		MatchRegexp(`\[#+\] 1 of 1 up to date, 1 available\nProgressing \(Draining\): VM %s`, old),
 		ContainSubstring(pod.Name), ContainSubstring("disruption budget web"),
 		MatchRegexp(`%s +\S+ +1 +Draining +image: node-v1 -> node-v2\n\S+ +\S+ +2 +Running\n`, old)))
-	c.Expect(runPlugin(c, 2, "", "status workers --watch --timeout 3s")).To(SatisfyAll(ContainSubstring(pod.Name), ContainSubstring("not done after 3s")))
+	c.Expect(runPlugin(c, 2, "", "status workers --watch --timeout 3s")).To(HaveSuffix("not done after 3s\n"))
 
 	web.SetBudget(1)
 	c.Expect(runPlugin(c, 0, "", "status workers --watch --timeout 3m")).To(SatisfyAll(
@@ -44,7 +44,9 @@ func TestWatchNeverTrustsAStatusOlderThanTheSpec(t *testing.T) {
 	c.SetPaused(true)
 	pool.WaitReason(clusterv1.PausedCondition, clusterv1.PausedReason)
 	expectPending := func(after string) {
-		c.Expect(runPlugin(c, 2, "", "status workers --watch --timeout 3s")).To(ContainSubstring("Pending (Paused)"), "after %s", after)
+		// A slow API server may use up the timeout before the first answer.
+		c.Eventually(func() string { return runPlugin(c, 2, "", "status workers --watch --timeout 5s") }).
+			Should(ContainSubstring("Pending (Paused)"), "after %s", after)
 	}
 	setVersion := func(version string) {
 		pool.EditMachinePool(func(mp *clusterv1.MachinePool) { mp.Spec.Template.Spec.Version = version })

@@ -85,6 +85,8 @@ func TestPlanTakesFilesAsUsersKeepThem(t *testing.T) {
 		{"a value that admission refuses", gcpPoolYAML("strategy: {windows: [{schedule: never, duration: 1h}]}", metadata(newSecret)), "", 2, `stdin:1: GCPMachinePool workers: .*spec.strategy.windows\[0\].schedule`},
 		{"a value that the schema refuses", gcpPoolYAML("imageFamilyPolicy: Chase", metadata(newSecret)), "", 2, `stdin:1: GCPMachinePool workers: .*spec.imageFamilyPolicy`},
 		{"a spec that the controller refuses", machinePool + "  failureDomains: [moon-1-a]\n", "", 2, `GCPMachinePool \S+/workers: .*"moon-1-a" is not a zone`},
+		{"a misspelt kind", machinePool + strings.Replace(gcpPool, "GCPMachinePool", "gcpmachinepool", 1), "", 2, `stdin:16: .*no kind "gcpmachinepool"`},
+		{"a misspelt group", machinePool + strings.Replace(gcpPool, "x-k8s", "k8s", 1), "", 2, `stdin:16: .*no kind "GCPMachinePool" in`},
 		{"another namespace", strings.Replace(gcpPool, "name: workers", "name: workers\n  namespace: other", 1), "", 2, `it is in namespace other`},
 		{"an object given twice", gcpPool + gcpPool, "", 2, `stdin:10: GCPMachinePool workers: it is also at stdin:1`},
 		{"no pool", config, "", 2, `found no GCPMachinePool`},

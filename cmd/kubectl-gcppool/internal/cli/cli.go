@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -45,7 +46,9 @@ type plugin struct {
 
 // Run runs a command line, and returns the exit code: 0, 1 for a negative answer, or 2 for an error.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	// The libraries log what they also return, and do not escape it.
 	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 	p := &plugin{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true)}
 	root := p.rootCommand()
 	// kubectl completes a plugin's arguments by running a program of this name, which may be a link to this one.

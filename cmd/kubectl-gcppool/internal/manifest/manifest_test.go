@@ -55,6 +55,7 @@ func TestReadErrorsNameTheLineAndQuoteNoValue(t *testing.T) {
 		inYAML + "---\ndata: {key: hunter2}\n":           "stdin:5: the object needs both apiVersion and kind",
 		inYAML + "---\nhunter2\n":                        "stdin:5: not a Kubernetes object",
 		inYAML + "---\ndata: {{ hunter2 }}\n":            "stdin: the document at line 5 has a key that is not text",
+		"```yaml\n" + inYAML:                             "stdin: the document at line 1: ",
 		inYAML + "--- hunter2\n":                         "stdin:1: the --- that ends this document",
 		"{\n\"kind\": \"hunter2\"\n\"apiVersion\": 1}\n": "stdin: line 3: ",
 	} {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // Users still keep such files.
@@ -22,6 +23,7 @@ var (
 	poolKind        = expv1.GroupVersion.WithKind(expv1.GCPMachinePoolKind).GroupKind()
 	gcpClusterKind  = infrav1.GroupVersion.WithKind("GCPCluster").GroupKind()
 	machinePoolKind = clusterv1.GroupVersion.WithKind("MachinePool").GroupKind()
+	previewed       = []schema.GroupKind{poolKind, gcpClusterKind, machinePoolKind}
 )
 
 // Objects are those that define pools, as they would be once applied.
@@ -40,9 +42,9 @@ func (a Applier) Rehearse(ctx context.Context, documents []Document) (*Objects, 
 	objects, seen := &Objects{}, map[string]string{}
 	for _, d := range documents {
 		kind, name := d.GroupVersionKind().GroupKind(), d.Kind+"/"+d.Name
-		if !slices.Contains([]schema.GroupKind{poolKind, gcpClusterKind, machinePoolKind}, kind) {
-			if d.Kind == poolKind.Kind {
-				return nil, fmt.Errorf("%s: apiVersion must be %s", d, expv1.GroupVersion)
+		if !slices.Contains(previewed, kind) {
+			if err := a.checkNotMisspelt(d); err != nil {
+				return nil, fmt.Errorf("%s: %w", d, err)
 			}
 			objects.Skipped = append(objects.Skipped, name)
 			continue
@@ -62,6 +64,26 @@ func (a Applier) Rehearse(ctx context.Context, documents []Document) (*Objects, 
 		}
 	}
 	return objects, nil
+}
+
+// checkNotMisspelt keeps a pool with a slip in its kind or apiVersion from being skipped as some other kind.
+// Unrelated kinds need not be installed.
+func (a Applier) checkNotMisspelt(d Document) error {
+	gvk := d.GroupVersionKind()
+	if !slices.ContainsFunc(previewed, func(kind schema.GroupKind) bool { return kind.Group == gvk.Group || kind.Kind == gvk.Kind }) {
+		return nil
+	}
+	mapping, err := a.Client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+	if err != nil && !meta.IsNoMatchError(err) {
+		return err
+	}
+	// The mapper also takes a kind in lower case.
+	if err == nil {
+		if known, err := a.Client.RESTMapper().KindFor(mapping.Resource); err != nil || known == gvk {
+			return err
+		}
+	}
+	return fmt.Errorf("the cluster has no kind %q in %q", d.Kind, d.APIVersion)
 }
 
 func (a Applier) rehearse(ctx context.Context, d Document, objects *Objects) error {

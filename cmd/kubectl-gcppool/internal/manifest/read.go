@@ -87,32 +87,32 @@ func expand(root string, recursive bool) (files []string, err error) {
 func parse(name string, r io.Reader) ([]Document, error) {
 	reader := yaml.NewYAMLReader(bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))))
 	var documents []Document
-	for linesBefore := 0; ; {
+	for start := 1; ; {
 		text, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return documents, nil
 		}
-		position := fmt.Sprintf("%s:%d", name, linesBefore+1)
+		position := fmt.Sprintf("%s:%d", name, start)
 		if _, badSeparator := errors.AsType[yaml.YAMLSyntaxError](err); badSeparator {
 			return nil, fmt.Errorf("%s: the --- that ends this document has more on its line", position)
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		// With the lines before it left blank, the parser's line numbers are the file's.
-		text = append(bytes.Repeat([]byte("\n"), linesBefore), text...)
-		values, err := decode(text)
+		values, err := decode(text, start)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		if documents, err = appendObjects(documents, position, values); err != nil {
 			return nil, fmt.Errorf("%s: %w", position, err)
 		}
-		linesBefore = bytes.Count(text, []byte("\n")) + 1
+		start += bytes.Count(text, []byte("\n")) + 1
 	}
 }
 
 // decode returns one YAML document, or a series of JSON values, as JSON.
-func decode(text []byte) ([]json.RawMessage, error) {
+func decode(text []byte, start int) ([]json.RawMessage, error) {
+	// With the lines before its start left blank, the parser's line numbers are the file's.
+	text = append(bytes.Repeat([]byte("\n"), start-1), text...)
 	var values []json.RawMessage
 	for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)); ; {
 		var value json.RawMessage
@@ -124,10 +124,13 @@ func decode(text []byte) ([]json.RawMessage, error) {
 		case badJSON:
 			return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n")), syntax.Err)
 		case err != nil && strings.Contains(err.Error(), " map key"):
-			start := 1 + bytes.Count(text, []byte("\n")) - bytes.Count(bytes.TrimLeft(text, "\n"), []byte("\n"))
 			return nil, fmt.Errorf("the document at line %d has a key that is not text; is it a template that has not been rendered?", start)
 		case err != nil:
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: "))
+			message := strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: ")
+			if !strings.HasPrefix(message, "line ") {
+				message = fmt.Sprintf("the document at line %d: %s", start, message)
+			}
+			return nil, errors.New(message)
 		case len(value) > 0 && string(value) != "null":
 			values = append(values, value)
 		}
