@@ -7,6 +7,7 @@ import (
 
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/services/instancegroups"
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/exp/rollout"
 )
 
@@ -279,7 +280,8 @@ func (p *pass) confirmGone(ctx context.Context, m *machineScope, snapshot *insta
 // groupMayBeGoing reports whether someone else has emptied an autoscaler's group. A group that is being deleted looks
 // the same for its last seconds, and its size must not be written back, as that is the size to rebuild it to.
 func (p *pass) groupMayBeGoing(m *machineScope, snapshot *instancegroups.Snapshot) bool {
-	return len(snapshot.Members) == 0 && !m.Deleted() && p.MachinePool != nil && p.ExternallyManaged()
+	reason := m.Object.Spec.Intent.Retiring
+	return len(snapshot.Members) == 0 && (reason == "" || reason == expv1.RetiredOutside) && p.MachinePool != nil && p.ExternallyManaged()
 }
 
 // readDirectly looks for a VM that the lists do not show, and adds it to the snapshot.
