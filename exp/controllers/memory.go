@@ -31,7 +31,7 @@ type memory struct {
 	poolVersion                     string
 	objectVersions, machineVersions versions
 	behindSince                     time.Time
-	machinePoolGeneration           int64
+	replicas                        int
 
 	// gcpCluster is the last one seen.
 	gcpCluster *infrav1.GCPCluster

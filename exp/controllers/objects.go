@@ -64,8 +64,8 @@ func (p *pass) readObjects(ctx context.Context, direct bool) error {
 	memory := p.memory
 	// The cluster autoscaler marks a Machine and then lowers replicas. Seeing the second without the first would
 	// remove the wrong VM.
-	if p.MachinePool != nil && p.MachinePool.Generation != memory.machinePoolGeneration {
-		memory.machinePoolGeneration, memory.cacheSuspect = p.MachinePool.Generation, true
+	if p.MachinePool != nil && p.Replicas() != memory.replicas {
+		memory.replicas, memory.cacheSuspect = p.Replicas(), true
 	}
 	var reader client.Reader = p.r.Client
 	if direct = direct || memory.cacheSuspect; direct {

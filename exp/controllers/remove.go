@@ -76,8 +76,9 @@ func (p *pass) deleteMachine(ctx context.Context, m *machineScope) error {
 	switch {
 	case m.Machine == nil:
 		victim = m.Object
-	case m.Gone && !m.MachineHas(clusterv1.ExcludeNodeDrainingAnnotation):
+	case m.Gone && m.Object.DeletionTimestamp.IsZero() && !m.MachineHas(clusterv1.ExcludeNodeDrainingAnnotation):
 		// A disruption budget could otherwise hold for ever pods that no longer run.
+		// Once the object is deleted, Cluster API skips the drain anyway.
 		updated := m.Machine.DeepCopy()
 		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation, "")
 		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation, "")
