@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -42,7 +43,11 @@ import (
 	"github.com/capg-pools/capg-pools/webhooks"
 )
 
-const managerName = "capg-pools-manager"
+const (
+	managerName = "capg-pools-manager"
+	// gcPercent is half of Go's default. The manager mostly waits, so its memory costs more than its CPU.
+	gcPercent = 50
+)
 
 // options holds the command line.
 type options struct {
@@ -129,6 +134,9 @@ func main() {
 		os.Exit(2)
 	}
 
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctrl.SetLogger(klog.Background())
 	if err := run(ctrl.SetupSignalHandler(), &o); err != nil {
 		ctrl.Log.Error(err, "Manager failed")

@@ -24,6 +24,9 @@ var tokenPatterns = []*regexp.Regexp{
 	regexp.MustCompile(`(?:^|[\s"'])` + tokenShape),
 }
 
+// tokenTail starts with a literal, and so rules out data without a token far faster than tokenPatterns can.
+var tokenTail = regexp.MustCompile(`\.[a-z0-9]{16}`)
+
 // Token is a kubeadm join token. It prints without its secret half.
 type Token struct {
 	// ID is the public half. The workload cluster holds the token in Secret kube-system/bootstrap-token-<ID>.
@@ -41,6 +44,9 @@ func (t Token) text() string { return t.ID + "." + t.secret }
 
 // FindToken returns the join token in bootstrap data, if there is one.
 func FindToken(data []byte) (Token, bool) {
+	if !tokenTail.Match(data) {
+		return Token{}, false
+	}
 	for _, pattern := range tokenPatterns {
 		if m := pattern.FindSubmatch(data); m != nil {
 			id, secret, _ := strings.Cut(string(m[1]), ".")

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -18,14 +19,16 @@ import (
 
 const (
 	// maxLabels is Compute's 64, less the provider's own two.
-	maxLabels   = 62
-	minDiskSize = 10
-	rawKeySize  = 32
+	maxLabels      = 62
+	maxLabelLength = 63
+	minDiskSize    = 10
+	rawKeySize     = 32
 )
 
 var (
-	labelKeyPattern   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	labelValuePattern = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	// A bounded repeat of these large classes would compile to several megabytes.
+	labelKeyPattern   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValuePattern = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	subnetPattern     = regexp.MustCompile(`^(?:(?:projects/[^/]+/)?regions/[^/]+/subnetworks/)?[^/]+$`)
 	netmaskPattern    = regexp.MustCompile(`^/(?:[12]?[0-9]|3[0-2])$`)
 
@@ -95,18 +98,22 @@ func ValidateLabels(labels infrav1.Labels, path *field.Path) field.ErrorList {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		lower := strings.ToLower(key)
 		switch {
-		case !labelKeyPattern.MatchString(lower):
+		case !fitsLabel(labelKeyPattern, lower):
 			errs = append(errs, field.Invalid(path.Key(key), key, "a Compute label key has 1 to 63 letters, digits, '_' or '-', and starts with a letter"))
 		case lower == names.RoleLabel || strings.HasPrefix(lower, names.ClusterLabelPrefix):
 			errs = append(errs, field.Forbidden(path.Key(key), "this key is reserved: the provider sets it"))
 		case seen.Has(lower):
 			errs = append(errs, field.Invalid(path.Key(key), key, "another key is the same in lower case"))
-		case !labelValuePattern.MatchString(strings.ToLower(labels[key])):
+		case !fitsLabel(labelValuePattern, strings.ToLower(labels[key])):
 			errs = append(errs, field.Invalid(path.Key(key), labels[key], "a Compute label value has at most 63 letters, digits, '_' or '-'"))
 		}
 		seen.Insert(lower)
 	}
 	return errs
+}
+
+func fitsLabel(pattern *regexp.Regexp, text string) bool {
+	return utf8.RuneCountInString(text) <= maxLabelLength && pattern.MatchString(text)
 }
 
 // ValidateResourceManagerTags refuses a second value for one tag key.
