@@ -9,9 +9,11 @@ import (
 
 	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -216,9 +218,9 @@ func update[T any, P interface {
 	*T
 	client.Object
 }](ctx context.Context, server client.Client, key client.ObjectKey, edit func(P)) error {
-	backoff := retry.DefaultRetry
-	backoff.Steps = 50
-	return retry.RetryOnConflict(backoff, func() error {
+	// Webhooks do not answer while the manager restarts, which the API server calls an internal error.
+	passing := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsInternalError(err) }
+	return retry.OnError(wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.15, Steps: 50}, passing, func() error {
 		object := P(new(T))
 		if err := server.Get(ctx, key, object); err != nil {
 			return err
