@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/services/instances"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -27,7 +29,12 @@ func (p *pass) guardLabels(ctx context.Context) {
 	if target == nil {
 		return
 	}
-	contested := p.ContestedLabels()
+	contested, succeeded := p.ContestedLabels(), sets.New[string]()
+	for _, m := range p.Machines {
+		if intent := m.Object.Spec.Intent; intent.Surge && !m.Leaving() {
+			succeeded.Insert(intent.Replaces)
+		}
+	}
 	for _, m := range p.Machines {
 		note := p.note(m)
 		if m.Instance == nil {
@@ -48,6 +55,8 @@ func (p *pass) guardLabels(ctx context.Context) {
 			p.memory.diffs.Log(ctx, "VM "+m.Name(), nil)
 		}
 		p.confirmOutsideDrift(ctx, m)
+		// The grace begins anew after a restart or a pause, and a successor already made must not be given up meanwhile.
+		m.OutsideDriftConfirmed = m.OutsideDriftConfirmed || succeeded.Has(m.Name())
 	}
 	slices.Sort(contested)
 	contested = slices.Compact(contested)

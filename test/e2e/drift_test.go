@@ -9,6 +9,7 @@ import (
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
 	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
@@ -65,7 +66,8 @@ func TestLabelsEditedOnAVMReplaceThatVMOnce(t *testing.T) {
 	vms := pool.VMs()
 	added, changed, removed, innocent := vms[0], vms[1], vms[2], vms[3]
 	drifted := []string{added.Name, changed.Name, removed.Name}
-	hookMachines(c, drifted...)
+	// Without quota, the successors stay unborn and the drifted VMs stay to be looked at.
+	c.Must(c.Sim.SetQuota(c.Ctx, gcesim.Quota{Instances: new(len(vms))}))
 
 	c.EditVMLabels(innocent, func(labels map[string]string) {
 		labels["capg-role"] = "other"
@@ -77,7 +79,14 @@ func TestLabelsEditedOnAVMReplaceThatVMOnce(t *testing.T) {
 	awaitDrift(c, added.Name, expv1.Drift{Field: "additionalLabels.owner", Actual: "ops"})
 	awaitDrift(c, changed.Name, teamDrift("blue", "red"))
 	awaitDrift(c, removed.Name, teamDrift("", "red"))
-	unhookMachines(c, drifted...)
+	c.Eventually(pool.VMNames).Should(HaveLen(4 + 3))
+
+	// A pause makes the provider forget, as a restart does, for how long it has seen the drift.
+	c.SetPaused(true)
+	pool.WaitReason(clusterv1.PausedCondition, clusterv1.PausedReason)
+	c.SetPaused(false)
+	pool.WaitReason(clusterv1.PausedCondition, clusterv1.NotPausedReason)
+	c.Must(c.Sim.SetQuota(c.Ctx, gcesim.Quota{Instances: new(gcesim.Unlimited)}))
 	pool.WaitReplaced(drifted...)
 	c.Expect(pool.VMEvents(gcesim.EventDeleted)).To(ConsistOf(drifted))
 	c.Expect(pool.VMs()).To(HaveEach(HaveField("Labels", SatisfyAll(HaveKeyWithValue("team", "red"), Not(HaveKey("owner"))))))
