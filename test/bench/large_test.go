@@ -35,16 +35,15 @@ func BenchmarkLargePool(b *testing.B) {
 	})
 	b.Run("Rest", func(b *testing.B) { measureRest(large(b)) })
 	b.Run("Rollout", func(b *testing.B) {
-		base := cpuPerReplacedVM(b, mediumSize())
+		base := baseCPUPerReplacedVM(b)
 		p := large(b)
-		rolled := p.roll()
-		each := rolled.cpu / time.Duration(p.size)
+		began, each := p.cpuPerReplacedVM()
 		report(b, figure{
 			name: fmt.Sprintf("CPU per replaced VM, %d VMs", p.size), value: each.Seconds() / base.Seconds(), unit: fmt.Sprintf("x that at %d", mediumSize()), target: 2,
-			basis: fmt.Sprintf("%v against %v; the rollout took %.0f s", each.Round(time.Millisecond/10), base.Round(time.Millisecond/10), rolled.took.Seconds()),
+			basis: fmt.Sprintf("%v against %v; %d waves in %.0f s", each.Round(time.Millisecond/10), base.Round(time.Millisecond/10), *cpuWaves, time.Since(began.Time).Seconds()),
 		})
 		report(b, figure{
-			name: fmt.Sprintf("Spec change to first Compute write, %d VMs", p.size), value: p.reaction(rolled.began).Seconds(), unit: "s", target: 1,
+			name: fmt.Sprintf("Spec change to first Compute write, %d VMs", p.size), value: p.reaction(began).Seconds(), unit: "s", target: 1,
 			basis: "one sample",
 		})
 		p.reportMemory(fmt.Sprintf("%d VMs, start and rollout", p.size))
@@ -72,37 +71,54 @@ func (p *pool) timeToReadyMachines(create func()) time.Duration {
 	return time.Since(began)
 }
 
-func cpuPerReplacedVM(b *testing.B, size int) time.Duration {
-	p := newRig(b, sandbox.Options{}).pool("workers", size)
+func baseCPUPerReplacedVM(b *testing.B) time.Duration {
+	p := newRig(b, sandbox.Options{}).pool("workers", mediumSize())
 	defer p.stop(b)
 	p.create()
 	p.awaitSettled()
-	return p.roll().cpu / time.Duration(size)
+	_, each := p.cpuPerReplacedVM()
+	return each
 }
 
-// measureRest watches the pool for over a minute, and then changes a label at the worst moment: just after a read.
+// cpuPerReplacedVM leaves a rollout under way. Its figure includes the marking of every VM as stale.
+func (p *pool) cpuPerReplacedVM() (began mark, each time.Duration) {
+	manager := p.managerProcess()
+	before := p.cpuTime(manager)
+	began = p.changeImage()
+	replaced := len(p.awaitDeleted(began, min(p.size, *cpuWaves*p.surge())))
+	return began, (p.cpuTime(manager) - before) / time.Duration(replaced)
+}
+
+// measureRest changes a label at the worst moment, just after a read, and watches the pool until it notices.
 func measureRest(p *pool) {
 	vm := p.state().VMs[0]
+	listsVM := func(e gcesim.Entry) bool { return e.Method == "compute.instances.list" && e.Zone == vm.Zone }
 	observer := p.observe()
 	defer observer.Stop()
 	began := p.mark()
-	p.awaitCall(began, func(e gcesim.Entry) bool {
-		return e.Method == "compute.instances.list" && e.Zone == vm.Zone && e.Time.Sub(began.Time) > time.Minute
-	})
+	p.awaitCall(began, listsVM)
+	changed := p.mark()
 	p.setLabels(vm, map[string]string{"owner": "someone-else"})
-	changed := time.Now()
-	writes, err := observer.ManagerWrites(p.ctx, began.Time)
-	p.must(err)
+	quietUntil := p.awaitCall(changed, listsVM).Time
 
 	object := &expv1.GCPMachinePoolMachine{}
 	p.Eventually(func() *bool {
 		p.must(p.management.Get(p.ctx, client.ObjectKey{Namespace: p.Namespace, Name: vm.Name}, object))
 		return object.Status.LatestModelApplied
 	}).Should(HaveValue(BeFalse()), "the verdict on the relabelled VM")
-	noticed := time.Since(changed)
+	noticed := time.Since(changed.Time)
 	reads := slices.DeleteFunc(p.calls(began), func(e gcesim.Entry) bool { return e.Write })
 	// This comes in time to keep the VM from being replaced.
 	p.setLabels(vm, nil)
+	all, err := observer.ManagerWrites(p.ctx, began.Time)
+	p.must(err)
+	p.Expect(all).NotTo(BeEmpty(), "the observer sees the write of the verdict")
+	writes := 0
+	for _, write := range all {
+		if write.Time.Before(quietUntil) {
+			writes++
+		}
+	}
 
 	name := fmt.Sprintf("Settled pool of %d VMs", p.size)
 	report(p.b, figure{
@@ -110,8 +126,8 @@ func measureRest(p *pool) {
 		basis: fmt.Sprintf("%d in %.0f s", len(reads), time.Since(began.Time).Seconds()),
 	})
 	report(p.b, figure{
-		name: name + ", writes", value: float64(len(writes)), unit: "to Compute or Kubernetes", target: 0,
-		basis: fmt.Sprintf("in %.0f s", changed.Sub(began.Time).Seconds()),
+		name: name + ", writes", value: float64(writes), unit: "to Compute or Kubernetes", target: 0,
+		basis: fmt.Sprintf("in %.0f s", quietUntil.Sub(began.Time).Seconds()),
 	})
 	report(p.b, figure{name: name + ", outside label noticed", value: noticed.Seconds(), unit: "s", target: 90, basis: "changed just after a read"})
 }

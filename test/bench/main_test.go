@@ -28,6 +28,7 @@ const (
 
 var (
 	largeSize = flag.Int("vms", 1000, "VMs in the large pool, at least 20. The other sizes follow from it.")
+	cpuWaves  = flag.Int("cpu-waves", 3, "Of a rollout's 10 waves, how many the CPU time is measured over.")
 	profiler  = flag.String("profiler-address", "", "Where the manager of the large pool, or of the many pools, serves pprof, such as 127.0.0.1:6060.")
 
 	summary = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
@@ -40,8 +41,8 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	// A benchmark changes its pool for good, so it cannot loop.
 	err := errors.Join(flag.Set("test.benchtime", "1x"), os.Setenv("GCE_METADATA_HOST", sandbox.NoMetadataServer))
-	if *largeSize < 2*smallSize {
-		err = errors.New("-vms must be at least 20")
+	if *largeSize < 2*smallSize || *cpuWaves < 1 || *cpuWaves > waves {
+		err = errors.New("-vms must be at least 20, and -cpu-waves from 1 to 10")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -113,28 +113,18 @@ func (p *pool) awaitSettled() {
 	}).Should(Succeed())
 }
 
-// rollout is the record of a change of image.
-type rollout struct {
-	began mark
-	// took ends when the last old VM is gone.
-	took time.Duration
-	// cpu is the manager's, until the pool has settled.
-	cpu time.Duration
+// changeImage starts a rollout.
+func (p *pool) changeImage() mark {
+	return p.edit(func(spec *expv1.GCPMachinePoolSpec) { spec.Image = p.Image("node-v2") })
 }
 
-// roll replaces every VM exactly once.
-func (p *pool) roll() rollout {
-	manager := p.managerProcess()
-	cpuBefore := p.cpuTime(manager)
-	began := p.edit(func(spec *expv1.GCPMachinePoolSpec) { spec.Image = p.Image("node-v2") })
-	p.awaitSettled()
-	cpu := p.cpuTime(manager) - cpuBefore
-
-	journal := p.journal(began)
-	deleted := events(journal, gcesim.EventDeleted)
-	p.Expect(len(deleted)).To(Equal(p.size), "VMs deleted")
-	p.Expect(len(events(journal, gcesim.EventCreated))).To(Equal(p.size), "VMs created")
-	return rollout{began: began, took: deleted[len(deleted)-1].Time.Sub(began.Time), cpu: cpu}
+// awaitDeleted returns the deletions of VMs once there have been that many.
+func (p *pool) awaitDeleted(since mark, count int) (deleted []gcesim.Entry) {
+	p.Eventually(func() int {
+		deleted = events(p.journal(since), gcesim.EventDeleted)
+		return len(deleted)
+	}).Should(BeNumerically(">=", count), "VMs deleted")
+	return deleted
 }
 
 func events(journal []gcesim.Entry, event string) []gcesim.Entry {

@@ -43,21 +43,24 @@ func measureRollout(p *pool) {
 	defer stop()
 	drainsBegun, drainsEnded := p.noteDeletions(informers, &clusterv1.Machine{}), p.noteDeletions(informers, &expv1.GCPMachinePoolMachine{})
 
-	rolled := p.roll()
+	began := p.changeImage()
+	took := p.awaitDeleted(began, p.size)[p.size-1].Time.Sub(began.Time)
+	p.awaitSettled()
 	p.Expect(observer.Violations(p.ctx)).To(BeEmpty())
 
-	journal := p.journal(rolled.began)
+	journal := p.journal(began)
+	p.Expect(events(journal, gcesim.EventCreated)).To(HaveLen(p.size))
 	boot := p.medianSpan(times(journal, gcesim.EventCreated), times(journal, gcesim.EventRunning))
 	drain := p.medianSpan(drainsBegun(), drainsEnded())
 	deletion := p.medianSpan(times(journal, gcesim.EventDeleting), times(journal, gcesim.EventDeleted))
 	steps := (p.size + p.surge() - 1) / p.surge()
 	floor := time.Duration(steps) * (boot + drain + deletion)
 	report(p.b, figure{
-		name: fmt.Sprintf("Rollout of %d VMs with pods, surge %d", p.size, p.surge()), value: rolled.took.Seconds() / floor.Seconds(), unit: "x the floor", target: 1.15,
+		name: fmt.Sprintf("Rollout of %d VMs with pods, surge %d", p.size, p.surge()), value: took.Seconds() / floor.Seconds(), unit: "x the floor", target: 1.15,
 		basis: fmt.Sprintf("%.1f s; floor %.1f s = %d x (boot %.2f s + drain %.2f s + deletion %.2f s)",
-			rolled.took.Seconds(), floor.Seconds(), steps, boot.Seconds(), drain.Seconds(), deletion.Seconds()),
+			took.Seconds(), floor.Seconds(), steps, boot.Seconds(), drain.Seconds(), deletion.Seconds()),
 	})
-	calls := p.calls(rolled.began)
+	calls := p.calls(began)
 	total := len(calls)
 	reads := len(slices.DeleteFunc(calls, func(e gcesim.Entry) bool { return e.Write }))
 	report(p.b, figure{
