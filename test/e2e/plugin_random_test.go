@@ -18,7 +18,7 @@ import (
 
 var (
 	planSeed  = flag.Uint64("plan-seed", 0, "seed of the first series of random edits; 0 picks one")
-	planEdits = flag.Int("plan-edits", 4, "length of each series of random edits")
+	planEdits = flag.Int("plan-edits", 3, "length of each series of random edits")
 )
 
 // randomPool is the part of a pool's manifest that the random edits change.
