@@ -216,7 +216,7 @@ func (p *pass) removalState(m *machineScope) problem {
 	case m.Phase() >= rollout.Deleting:
 		return problem{expv1.DeletingVMReason, "Compute is deleting it"}
 	case !m.Object.DeletionTimestamp.IsZero():
-		return cmp.Or(p.note(m).removalWait, problem{expv1.DeletingVMReason, "waiting for Compute to show its state"})
+		return cmp.Or(p.note(m).removalWait, problem{expv1.DeletingVMReason, "Compute has yet to confirm its deletion"})
 	case p.workload == nil && !p.clusterDeleting():
 		return problem{expv1.WorkloadUnreachableReason, fmt.Sprintf("its drain waits until the drain timeout, if one is set, as %v", p.unreachable)}
 	case m.Machine != nil:

@@ -110,6 +110,9 @@ func (p *pass) setRollingOutCondition(counts census) {
 	switch {
 	case p.Failed() && !p.RollingBack():
 		rolling, cause = false, problem{expv1.HaltedReason, p.Hold().Message}
+	case p.RollingBack() && p.plan.Outcome == rollout.Failed:
+		// This pass's plan was made for the revision that has just failed, so what it waits for is out of date.
+		rolling, cause = true, problem{expv1.RollingBackReason, fmt.Sprintf("%s Returning to revision %d.", p.FailureMessage(), p.Ledger.LastGood)}
 	case p.RollingBack() && rolling:
 		cause = problem{expv1.RollingBackReason, fmt.Sprintf("%s Returning to revision %d. %s", p.FailureMessage(), p.Ledger.LastGood, cause.message)}
 	case p.RollingBack():
