@@ -15,6 +15,9 @@ import (
 	"github.com/capg-pools/capg-pools/test/sandbox"
 )
 
+// shownPerVM are the reasons of RollingOut that only repeat what the VMs' own lines say.
+var shownPerVM = []string{expv1.WaitingForVMReason, expv1.DrainingReason, expv1.DeletingVMReason}
+
 // progress prints a line whenever a VM or the rollout moves on, so that it reads the same in a terminal and in a log.
 type progress struct {
 	out    io.Writer
@@ -41,7 +44,7 @@ func (p *progress) show(s *sandbox.PoolState) error {
 	p.vms = vms
 	if c := conditions.Get(&s.GCPMachinePool, expv1.RollingOutCondition); c != nil && c.Reason != p.reason {
 		p.reason = c.Reason
-		if c.Message != "" {
+		if c.Message != "" && !slices.Contains(shownPerVM, c.Reason) {
 			lines = append(lines, "> "+c.Reason+": "+strings.Join(strings.Fields(c.Message), " "))
 		}
 	}
