@@ -35,6 +35,7 @@ func Settled(t *testing.T, edits ...func(*scope.MachinePoolScope)) *scope.Machin
 	s.MachinePool.Spec = clusterv1.MachinePoolSpec{ClusterName: "main", Replicas: new(int32(3)), Template: clusterv1.MachineTemplateSpec{
 		Spec: clusterv1.MachineSpec{Version: "v1.34.3", Bootstrap: clusterv1.Bootstrap{DataSecretName: new("join")}},
 	}}
+	s.MachinePool.Spec.Template.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{Kind: expv1.GCPMachinePoolKind, Name: s.Pool.Name}
 	for _, edit := range edits {
 		edit(s)
 	}

@@ -31,7 +31,7 @@ func (r *rehearsal) notes(live *scope.MachinePoolScope, changes []diff.Change) [
 	f, hold, strategy := r.forecast, r.Hold(), r.Pool.Spec.Strategy
 	changing := f.Replaced+f.Relabelled > 0
 	notes.addIf(annotations.IsPaused(r.Cluster, r.Pool), "Nothing happens while Cluster API has the cluster or the pool paused.")
-	notes.addIf(changing && hold.Reason == expv1.RolloutPausedReason, "No VM is changed until the rollout is resumed.")
+	notes.addIf(changing && hold.Reason == expv1.RolloutPausedReason, "No VM is changed until the rollout is resumed: %s.", hold.Message)
 	notes.addIf(changing && hold.Reason == expv1.OutsideWindowReason, "%s, and no VM is changed before.", hold.Message)
 	notes.addIf(r.retried, "Revision %d, which failed, is tried again.", r.Ledger.Latest().Number)
 	notes.addIf(r.Failed(), "%s It is not tried again until you change it or run retry.", r.FailureMessage())
