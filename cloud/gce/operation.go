@@ -3,6 +3,7 @@ package gce
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"path"
 
@@ -34,11 +35,21 @@ func Started(op *compute.Operation, err error) (Operation, error) {
 	return started, operationError(reply)
 }
 
-// Poll reads an operation once.
+var errExpired = errors.New("the operation expired before its outcome was read")
+
+// Poll is Outcome for a caller that goes on to read the resource, and so loses nothing by an operation's expiry.
+func (c *Clients) Poll(ctx context.Context, op Operation) (done bool, err error) {
+	if done, err = c.Outcome(ctx, op); errors.Is(err, errExpired) {
+		return true, nil
+	}
+	return done, err
+}
+
+// Outcome reads an operation once.
 //
 // When done is true, err is the operation's failure, if any. When it is false, err is a failure to read it.
-// An operation that Compute Engine no longer knows is done with no error: only the resource can tell its outcome.
-func (c *Clients) Poll(ctx context.Context, op Operation) (done bool, err error) {
+// An operation that Compute Engine no longer knows is done with an error, though it may have succeeded.
+func (c *Clients) Outcome(ctx context.Context, op Operation) (done bool, err error) {
 	var reply *computepb.Operation
 	switch {
 	case op.Zone != "":
@@ -50,7 +61,7 @@ func (c *Clients) Poll(ctx context.Context, op Operation) (done bool, err error)
 	}
 	switch {
 	case IsNotFound(err):
-		return true, nil
+		return true, errExpired
 	case err != nil:
 		return false, err
 	default:

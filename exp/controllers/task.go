@@ -83,7 +83,7 @@ func (p *pass) followTasks(ctx context.Context) {
 		if t.op == nil || !p.due(t.nextPoll) {
 			continue
 		}
-		done, err := p.compute.Poll(ctx, *t.op)
+		done, err := p.compute.Outcome(ctx, *t.op)
 		if done {
 			p.finish(key, err)
 			continue

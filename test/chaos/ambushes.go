@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -57,4 +58,13 @@ var ambushes = map[string]plan{
 		}},
 		[]fault{{kind: failedOperation, injected: &gcesim.Fault{Method: string(deleteInstances), Operation: true, Count: 1}}},
 	}}},
+
+	"a failed change of template is forgotten before it is read": {
+		shape:    shape{replicas: 1, zones: []string{"a"}, surge: "1", unavailable: "0"},
+		switches: map[gcesim.Switch]bool{gcesim.OperationsExpire: true},
+		stages: []stage{{change: createPool}, {rollImage, []fault{
+			{kind: failedOperation, injected: &gcesim.Fault{Method: string(setTemplate), Operation: true, Count: 1}},
+			{kind: refusal, injected: &gcesim.Fault{Method: "compute.zoneOperations.get", Status: http.StatusServiceUnavailable, Count: 4}},
+		}}, {change: deletePool}},
+	},
 }
