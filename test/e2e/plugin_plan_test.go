@@ -88,7 +88,7 @@ func TestPlanTakesFilesAsUsersKeepThem(t *testing.T) {
 		{"a misspelt kind", machinePool + strings.Replace(gcpPool, "GCPMachinePool", "gcpmachinepool", 1), "", 2, `stdin:16: .*no kind "gcpmachinepool"`},
 		{"a misspelt group", machinePool + strings.Replace(gcpPool, "x-k8s", "k8s", 1), "", 2, `stdin:16: .*no kind "GCPMachinePool" in`},
 		{"another namespace", strings.Replace(gcpPool, "name: workers", "name: workers\n  namespace: other", 1), "", 2, `it is in namespace other`},
-		{"an object given twice", gcpPool + gcpPool, "", 2, `stdin:10: GCPMachinePool workers: it is also at stdin:1`},
+		{"an object given twice", gcpPool + gcpPool, "", 2, `stdin:11: GCPMachinePool workers: it is also at stdin:1`},
 		{"no pool", config, "", 2, `found no GCPMachinePool`},
 	} {
 		output, code := pastManagerRestart(c, c.Plugin, test.manifest, strings.Fields("plan -f - "+test.flags)...)
