@@ -4,8 +4,11 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+	corev1 "k8s.io/api/core/v1"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	"github.com/capg-pools/capg-pools/internal/revision"
 	"github.com/capg-pools/capg-pools/test/e2e/harness"
 	"github.com/capg-pools/capg-pools/test/gcesim"
 )
@@ -13,9 +16,13 @@ import (
 // One move carries both pools, because a second management cluster is expensive.
 func TestMoveKeepsASettledPoolAndABlockedRollout(t *testing.T) {
 	c := harness.NewCluster(t)
+	const key = "example.com/team"
 	fromFamily := harness.WithSpec(func(spec *expv1.GCPMachinePoolSpec) {
 		spec.Image, spec.ImageFamily = "", "node"
-		spec.NodeTemplate.Labels = map[string]string{"example.com/team": "red"}
+		spec.NodeTemplate = expv1.NodeTemplate{
+			Labels: map[string]string{key: "red"}, Annotations: map[string]string{key: "red"},
+			Taints: []expv1.Taint{{Key: key, Effect: corev1.TaintEffectPreferNoSchedule}},
+		}
 	})
 	settled := c.CreatePool("settled", 1, fromFamily, harness.WithKubeadm())
 	rolling := c.NewPool("rolling", 2, fromFamily)
@@ -26,15 +33,22 @@ func TestMoveKeepsASettledPoolAndABlockedRollout(t *testing.T) {
 	c.Must(c.Sim.PublishImage(c.Ctx, gcesim.Image{Name: "node-v4", Family: "node"}))
 	rolling.Edit(func(spec *expv1.GCPMachinePoolSpec) { spec.InstanceType = "n2-standard-4" })
 	rolling.WaitReason(expv1.RollingOutCondition, expv1.DrainingReason, "web")
-	midway, revision := rolling.VMNames(), rolling.Get().Status.Revision
+	midway, history := rolling.VMNames(), storedRevisions(c, rolling)
 	c.Expect(midway).To(HaveLen(3))
+	c.Expect(history).To(HaveExactElements(HaveField("Outcome", revision.Good), HaveField("Changes", ConsistOf(HaveField("Field", "instanceType")))))
+	hasNodeTemplate := []types.GomegaMatcher{
+		HaveField("Labels", HaveKey(key)), HaveField("Annotations", HaveKey(key)), HaveField("Spec.Taints", ContainElement(HaveField("Key", key))),
+	}
+	c.Expect(c.Node(kept[0])).To(And(hasNodeTemplate...))
 
 	c.Move(c.StartManagement())
 
 	settled.WaitSettled()
 	rolling.WaitReason(expv1.RollingOutCondition, expv1.DrainingReason, "web")
 	c.Expect(rolling.VMNames()).To(Equal(midway))
-	c.Expect(rolling.Get().Status.Revision).To(Equal(revision))
+	c.Expect(rolling.Get().Status).To(And(HaveField("Revision", BeEquivalentTo(2)), HaveField("LastGoodRevision", BeEquivalentTo(1))))
+	c.Expect(storedRevisions(c, rolling)).To(Equal(history))
+	settled.RenewToken()
 
 	web.SetBudget(1)
 	settled.Edit(func(spec *expv1.GCPMachinePoolSpec) { spec.NodeTemplate = expv1.NodeTemplate{} })
@@ -45,5 +59,11 @@ func TestMoveKeepsASettledPoolAndABlockedRollout(t *testing.T) {
 	c.Expect(rolling.VMEvents(gcesim.EventDeleted)).To(ConsistOf(old))
 	c.Expect(settled.VMEvents(gcesim.EventCreated)).To(Equal(kept))
 	c.Expect(settled.VMNames()).To(Equal(kept))
-	c.Expect(c.Node(kept[0]).Labels).NotTo(HaveKey("example.com/team"), "the target must know which Node labels are the pool's")
+	c.Eventually(c.Node).WithArguments(kept[0]).ShouldNot(Or(hasNodeTemplate...), "the target must know what on the Node is the pool's")
+}
+
+func storedRevisions(c *harness.Cluster, pool *harness.Pool) []*revision.Revision {
+	ledger, err := revision.Load(c.Ctx, c.Management, pool.Get())
+	c.Must(err)
+	return ledger.Revisions
 }
