@@ -88,6 +88,7 @@ func TestCanaryWhoseDaemonSetCrashesIsRolledBack(t *testing.T) {
 
 	c.Expect(pool.Images()).To(Equal(map[string]int{"node-v1": size + 2}))
 	c.Expect(pool.VMNames()).To(ContainElements(old))
+	c.Expect(pool.Nodes()).To(HaveEach(HaveField("Spec.Taints", BeEmpty())), "Nodes that stay are not marked as going")
 	c.Expect(pool.VMEvents(gcesim.EventDeleting)).To(ConsistOf(canary), "the failed revision is not tried again")
 	after := pool.Get()
 	written.ProviderIDList = after.Spec.ProviderIDList

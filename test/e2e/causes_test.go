@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	compute "cloud.google.com/go/compute/apiv1"
@@ -113,20 +114,28 @@ func TestOldBootstrapConfigKeepsTheTokenFreshWhileTheNewOneIsMissing(t *testing.
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(ConsistOf(first))
 }
 
-func TestUnusableCredentialsAreReportedUntilTheyAreMended(t *testing.T) {
-	c := harness.NewCluster(t, harness.WithoutCluster())
-	issue := func() (gcesim.Key, *corev1.Secret) {
-		key, err := c.Sim.IssueKey(c.Ctx, c.Project)
-		c.Must(err)
-		return key, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}, Data: map[string][]byte{"credentials": key.JSON}}
-	}
-	key, secret := issue()
+// storeNewKey puts a key for the project in Secret key.
+func storeNewKey(c *harness.Cluster) (gcesim.Key, *corev1.Secret) {
+	key, err := c.Sim.IssueKey(c.Ctx, c.Project)
+	c.Must(err)
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}, Data: map[string][]byte{"credentials": key.JSON}}
 	c.Must(c.Management.Create(c.Ctx, secret))
+	return key, secret
+}
+
+func provisionWithOwnKey(c *harness.Cluster) (gcesim.Key, *corev1.Secret) {
+	key, secret := storeNewKey(c)
 	objects := c.Objects()
 	objects.GCPCluster.Spec.CredentialsRef = &infrav1.ObjectReference{Namespace: c.Namespace, Name: secret.Name}
 	// Provision makes these again.
 	c.Must(c.Management.DeleteAllOf(c.Ctx, &corev1.Secret{}, client.HasLabels{clusterv1.ClusterNameLabel}))
 	c.Must(c.Provision(c.Ctx, c.Management, objects))
+	return key, secret
+}
+
+func TestUnusableCredentialsAreReportedUntilTheyAreMended(t *testing.T) {
+	c := harness.NewCluster(t, harness.WithoutCluster())
+	key, secret := provisionWithOwnKey(c)
 	pool := c.NewPool("workers", 1, harness.WithKubeadm())
 	old := pool.VMNames()
 
@@ -139,8 +148,7 @@ func TestUnusableCredentialsAreReportedUntilTheyAreMended(t *testing.T) {
 	c.ExpireToken(pool.RotateToken())
 	expectVMsLeftRunning(c, pool, old)
 
-	_, secret = issue()
-	c.Must(c.Management.Create(c.Ctx, secret))
+	storeNewKey(c)
 	pool.WaitReplaced(old...)
 	c.Expect(pool.Images()).To(Equal(map[string]int{"node-v2": 1}))
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(2), "the new VM must get the token that was issued meanwhile")
@@ -246,26 +254,24 @@ func TestPoolWhoseMachinePoolIsGoneKeepsItsVMsAndDrainsThemOnDeletion(t *testing
 }
 
 func TestPoolWhoseGCPClusterIsGoneCleansUpOrSaysWhatIsLeft(t *testing.T) {
-	c := harness.NewCluster(t)
-	remembering := c.CreatePool("remembering", 1, harness.InZones("a"))
-	pool := c.NewPool("workers", 1, harness.InZones("a"))
-	remembering.WaitSettled()
-	group := pool.Groups()[0]
+	c := harness.NewCluster(t, harness.WithoutCluster())
+	_, secret := provisionWithOwnKey(c)
+	cleaned := c.CreatePool("cleaned", 1, harness.InZones("a"))
+	stranded := c.NewPool("stranded", 1, harness.InZones("a"))
+	cleaned.WaitSettled()
+	group := stranded.Groups()[0]
 
 	forceOut[infrav1.GCPCluster](c, c.Name)
-	pool.WaitReason(expv1.ReadyCondition, expv1.WaitingForClusterReason, "GCPCluster")
-	expectVMsLeftRunning(c, pool, pool.VMNames())
+	stranded.WaitReason(expv1.ReadyCondition, expv1.WaitingForClusterReason, "GCPCluster")
+	cleaned.Delete()
+	cleaned.WaitGone()
+	c.Expect(c.Cloud()).To(And(HaveField("Groups", ConsistOf(group)), HaveField("Templates", ConsistOf(group.Template))))
+	expectVMsLeftRunning(c, stranded, stranded.VMNames())
 
-	remembering.Delete()
-	remembering.WaitGone()
-
-	// A pause makes the manager forget the pool's project, as a restart would.
-	harness.Edit(c, pool.Name, func(p *expv1.GCPMachinePool) { p.Annotations = map[string]string{clusterv1.PausedAnnotation: ""} })
-	pool.WaitReason(clusterv1.PausedCondition, clusterv1.PausedReason)
-	harness.Edit(c, pool.Name, func(p *expv1.GCPMachinePool) { p.Annotations = nil })
-	pool.Delete()
-	c.Eventually(pool.State).Should(And(HaveField("GCPMachinePool.Name", ""), HaveField("PoolMachines", BeEmpty())))
-	c.Expect(c.Events()).To(ContainElement(And(ContainSubstring("ClusterGone"), ContainSubstring(group.Name[:len(group.Name)-1]))))
+	c.Must(c.Management.Delete(c.Ctx, secret))
+	stranded.Delete()
+	c.Eventually(stranded.State).Should(And(HaveField("GCPMachinePool.Name", ""), HaveField("PoolMachines", BeEmpty())))
+	c.Expect(c.Events()).To(ContainElement(And(ContainSubstring("ClusterGone"), ContainSubstring(strings.TrimSuffix(group.Name, "a")))))
 	c.Expect(c.ManagerLog()).NotTo(ContainElement(ContainSubstring("panic")))
 
 	c.Await(harness.Google(c, compute.NewInstanceGroupManagersRESTClient).Delete(c.Ctx,

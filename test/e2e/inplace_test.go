@@ -46,8 +46,10 @@ func TestLabelChangeReplacesVMsUnlessItIsMadeInPlace(t *testing.T) {
 	}
 
 	old := pool.VMNames()
+	web := pool.RunWorkload("web", 2, 2)
 	changeTeam("red", "green")
 	pool.WaitReplaced(old...)
+	web.WaitReady(2)
 	c.Expect(pool.VMs()).To(HaveEach(onVMAndDisk(HaveKeyWithValue("team", "green"))))
 	c.Expect(c.Calls("compute.instances.setLabels")).To(BeEmpty())
 

@@ -204,21 +204,21 @@ func TestNodeLeavesLoadBalancersAheadOfItsVM(t *testing.T) {
 
 func TestNodeLabelOnALargePoolWritesEachNodeOnce(t *testing.T) {
 	const size = 100
-	c := harness.NewCluster(t)
+	// This many Machines would keep a shared Cluster API from the other tests for minutes.
+	c := harness.NewCluster(t, harness.OwnManagement())
 	pool := c.CreatePool("workers", size, harness.WithSpec(func(spec *expv1.GCPMachinePoolSpec) {
 		spec.NodeTemplate.Labels = map[string]string{"example.com/team": "search"}
 	}))
 	// Reading this many objects is work, so it is done less often.
 	c.SetDefaultEventuallyPollingInterval(3 * time.Second)
-	c.Eventually(func() int32 { return pool.Get().Status.ReadyReplicas }).WithTimeout(2 * harness.Timeout).Should(BeEquivalentTo(size))
-	c.Eventually(pool.Nodes).Should(HaveEach(haveExampleKeys([]string{"label example.com/team=search"})))
+	c.Eventually(pool.Nodes).Should(And(HaveLen(size), HaveEach(haveExampleKeys([]string{"label example.com/team=search"}))))
 	vms := pool.VMNames()
 
 	start := time.Now()
 	setNodeTemplate(pool, expv1.NodeTemplate{Labels: map[string]string{"example.com/team": "ads"}})
 	c.Eventually(pool.Nodes).Should(And(HaveLen(size), HaveEach(haveExampleKeys([]string{"label example.com/team=ads"}))))
-	pool.WaitSettled()
 
+	c.Eventually(nodesWritten(c, start)).Should(ConsistOf(vms))
 	c.Consistently(nodesWritten(c, start)).WithPolling(harness.PollInterval).Should(ConsistOf(vms))
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(size))
 	c.Expect(pool.VMEvents(gcesim.EventDeleting)).To(BeEmpty())
