@@ -499,7 +499,7 @@ func TestGCPClusterAdmission(t *testing.T) {
 
 	for want, edit := range map[string]func(*spec){
 		`spec.project: .*immutable`:                         func(s *spec) { s.Project = "other" },
-		`spec.project: .*should match`:                      func(s *spec) { s.Project = "a/../b" },
+		`spec.project: .*ID of a project`:                   func(s *spec) { s.Project = "a/../b" },
 		`spec.region: .*immutable`:                          func(s *spec) { s.Region = "europe-west1" },
 		`spec.credentialsRef: .*immutable`:                  func(s *spec) { s.CredentialsRef = &infrav1.ObjectReference{Name: "key"} },
 		`spec.loadBalancer: .*immutable`:                    withoutLoadBalancer,
@@ -530,5 +530,6 @@ func TestGCPClusterAdmission(t *testing.T) {
 	// Spelling out a default changes nothing.
 	f.update(func(s *spec) {
 		s.Network.MTU, s.Network.LoadBalancerBackendPort, s.LoadBalancer.LoadBalancerType = 1460, 6443, infrav1.LoadBalancerExternal
+		s.Network.Name, s.Network.HostProject = s.NetworkName(), s.Project
 	})
 }

@@ -21,7 +21,7 @@ import (
 const lookupTimeout = 2 * time.Second
 
 func validateCluster(_ context.Context, c *infrav1.GCPCluster) field.ErrorList {
-	return validateClusterSpec(c.Spec, specPath)
+	return append(validateClusterSpec(c.Spec, specPath), validateNetwork(c.Spec.Network, specPath.Child("network"))...)
 }
 
 func validateClusterTemplate(_ context.Context, t *infrav1.GCPClusterTemplate) field.ErrorList {

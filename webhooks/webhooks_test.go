@@ -102,6 +102,29 @@ func TestOnlyATemplateMayHoldPlaceholders(t *testing.T) {
 	}
 }
 
+func TestBadNetworksAreRefused(t *testing.T) {
+	g := NewWithT(t)
+	rule := func(fields string) string { return `network: {firewall: {firewallRules: [{` + fields + `}]}}` }
+	const ssh = `allowed: [{IPProtocol: TCP, ports: ["22"]}], `
+	for spec, want := range (refusals{
+		`project: REPLACEME`: "spec.project",
+		`region: ""`:         "spec.region",
+		`network: {subnets: [{name: a, secondaryCidrBlocks: {pods: 10.4.0.0}}]}`:    "subnets[0].secondaryCidrBlocks[pods]",
+		`network: {subnets: [{name: a, secondaryCidrBlocks: {Pods: 10.4.0.0/14}}]}`: "subnets[0].secondaryCidrBlocks[Pods]",
+		rule(ssh + `sourceRanges: [10.0.0.0/33]`):                                   "firewallRules[0].sourceRanges[0]",
+		rule(ssh + `destinationRanges: [office]`):                                   "firewallRules[0].destinationRanges[0]",
+		rule(ssh + `sourceTags: [Web]`):                                             "firewallRules[0].sourceTags[0]",
+		rule(ssh + `targetTags: [a_b]`):                                             "firewallRules[0].targetTags[0]",
+		rule(`allowed: [{IPProtocol: TCP, ports: ["70000"]}]`):                      "firewallRules[0].allowed[0].ports[0]",
+		rule(`denied: [{IPProtocol: UDP, ports: ["53", 90-80]}]`):                   "firewallRules[0].denied[0].ports[1]",
+	}) {
+		g.Expect(k8s.Create(t.Context(), object(cluster, "bad", spec), client.DryRunAll)).To(MatchError(ContainSubstring(want)))
+		g.Expect(k8s.Create(t.Context(), object(cluster+"Template", "good", spec), client.DryRunAll)).To(Succeed(), "a template may hold placeholders")
+	}
+	good := rule(`allowed: [{IPProtocol: TCP, ports: [0-65535]}], sourceRanges: [192.0.2.1, "2001:db8::/32"], targetTags: [web]`)
+	g.Expect(k8s.Create(t.Context(), object(cluster, "good", good), client.DryRunAll)).To(Succeed())
+}
+
 func TestBadVMsAreRefused(t *testing.T) {
 	expectRefused(t, refusals{
 		`additionalMetadata: [{key: user-data, value: x}]`:                                                           `additionalMetadata[0].key: Invalid value: "user-data"`,

@@ -36,13 +36,11 @@ type GCPClusterSpec struct {
 	// project is the ID of the Google Cloud project that holds the cluster. Immutable.
 	// +required
 	// +kubebuilder:validation:MaxLength=128
-	// +kubebuilder:validation:Pattern=`^[a-z0-9][-a-z0-9.:]*$`
 	Project string `json:"project"`
 
 	// region is the region that holds the cluster, such as us-central1. Immutable.
 	// +required
 	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*$`
 	Region string `json:"region"`
 
 	// controlPlaneEndpoint is where clients reach the API server. A host or port that is left out
@@ -215,13 +213,16 @@ type GCPCluster struct {
 	// spec is the desired state.
 	// ---
 	// The rules say "a in [b]" where the API server cannot bound the cost of "a == b".
+	// The form of project and region is checked here, as a template may hold placeholders for them.
 	// +required
+	// +kubebuilder:validation:XValidation:rule="self.project.matches('^[a-z0-9][-a-z0-9.:]*$')",message="must be the ID of a project, such as my-project-123",fieldPath=".project"
+	// +kubebuilder:validation:XValidation:rule="self.region.matches('^[a-z][-a-z0-9]*$')",message="must be the name of a region, such as us-central1",fieldPath=".region"
 	// +kubebuilder:validation:XValidation:rule="self.project == oldSelf.project",message="is immutable",fieldPath=".project"
 	// +kubebuilder:validation:XValidation:rule="self.region == oldSelf.region",message="is immutable",fieldPath=".region"
 	// +kubebuilder:validation:XValidation:rule="self.?credentialsRef in [oldSelf.?credentialsRef]",message="is immutable; change the Secret's content to rotate credentials",fieldPath=".credentialsRef"
 	// +kubebuilder:validation:XValidation:rule="self.?loadBalancer.?loadBalancerType.orValue('External') in [oldSelf.?loadBalancer.?loadBalancerType.orValue('External')] && self.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('') in [oldSelf.?loadBalancer.?apiServerInstanceGroupTagOverride.orValue('')] && self.?loadBalancer.?internalLoadBalancer in [oldSelf.?loadBalancer.?internalLoadBalancer]",message="is immutable",fieldPath=".loadBalancer"
-	// +kubebuilder:validation:XValidation:rule="self.?network.?name.orValue('') in [oldSelf.?network.?name.orValue('')]",message="is immutable",fieldPath=".network.name"
-	// +kubebuilder:validation:XValidation:rule="self.?network.?hostProject.orValue('') in [oldSelf.?network.?hostProject.orValue('')]",message="is immutable",fieldPath=".network.hostProject"
+	// +kubebuilder:validation:XValidation:rule="self.?network.?name.orValue('') in [oldSelf.?network.?name.orValue('')] || self.?network.?name.orValue('') in ['', 'default'] && oldSelf.?network.?name.orValue('') in ['', 'default']",message="is immutable",fieldPath=".network.name"
+	// +kubebuilder:validation:XValidation:rule="self.?network.?hostProject.orValue('') in [oldSelf.?network.?hostProject.orValue('')] || self.?network.?hostProject.orValue('') in ['', self.project] && oldSelf.?network.?hostProject.orValue('') in ['', self.project]",message="is immutable",fieldPath=".network.hostProject"
 	// +kubebuilder:validation:XValidation:rule="self.?network.?autoCreateSubnetworks.orValue(true) == oldSelf.?network.?autoCreateSubnetworks.orValue(true)",message="is immutable",fieldPath=".network.autoCreateSubnetworks"
 	// +kubebuilder:validation:XValidation:rule="self.?network.?mtu.orValue(1460) == oldSelf.?network.?mtu.orValue(1460)",message="is immutable",fieldPath=".network.mtu"
 	// +kubebuilder:validation:XValidation:rule="self.?network.?loadBalancerBackendPort.orValue(6443) == oldSelf.?network.?loadBalancerBackendPort.orValue(6443)",message="is immutable",fieldPath=".network.loadBalancerBackendPort"

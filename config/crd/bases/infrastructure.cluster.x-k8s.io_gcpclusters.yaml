@@ -469,13 +469,11 @@ spec:
                 description: project is the ID of the Google Cloud project that holds
                   the cluster. Immutable.
                 maxLength: 128
-                pattern: ^[a-z0-9][-a-z0-9.:]*$
                 type: string
               region:
                 description: region is the region that holds the cluster, such as
                   us-central1. Immutable.
                 maxLength: 63
-                pattern: ^[a-z][-a-z0-9]*$
                 type: string
               resourceManagerTags:
                 description: resourceManagerTags are bound to the cluster's VMs.
@@ -542,6 +540,12 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .project
+              message: must be the ID of a project, such as my-project-123
+              rule: self.project.matches('^[a-z0-9][-a-z0-9.:]*$')
+            - fieldPath: .region
+              message: must be the name of a region, such as us-central1
+              rule: self.region.matches('^[a-z][-a-z0-9]*$')
+            - fieldPath: .project
               message: is immutable
               rule: self.project == oldSelf.project
             - fieldPath: .region
@@ -559,9 +563,13 @@ spec:
             - fieldPath: .network.name
               message: is immutable
               rule: self.?network.?name.orValue('') in [oldSelf.?network.?name.orValue('')]
+                || self.?network.?name.orValue('') in ['', 'default'] && oldSelf.?network.?name.orValue('')
+                in ['', 'default']
             - fieldPath: .network.hostProject
               message: is immutable
               rule: self.?network.?hostProject.orValue('') in [oldSelf.?network.?hostProject.orValue('')]
+                || self.?network.?hostProject.orValue('') in ['', self.project] &&
+                oldSelf.?network.?hostProject.orValue('') in ['', self.project]
             - fieldPath: .network.autoCreateSubnetworks
               message: is immutable
               rule: self.?network.?autoCreateSubnetworks.orValue(true) == oldSelf.?network.?autoCreateSubnetworks.orValue(true)

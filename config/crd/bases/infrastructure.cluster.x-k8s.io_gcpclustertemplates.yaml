@@ -482,13 +482,11 @@ spec:
                         description: project is the ID of the Google Cloud project
                           that holds the cluster. Immutable.
                         maxLength: 128
-                        pattern: ^[a-z0-9][-a-z0-9.:]*$
                         type: string
                       region:
                         description: region is the region that holds the cluster,
                           such as us-central1. Immutable.
                         maxLength: 63
-                        pattern: ^[a-z][-a-z0-9]*$
                         type: string
                       resourceManagerTags:
                         description: resourceManagerTags are bound to the cluster's
