@@ -188,7 +188,7 @@ func TestEveryFlavorIsValid(t *testing.T) {
 func TestUpstreamManifestsAreValid(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(harness.Root(), "..", "shared", "manifests", "*.yaml"))
 	if err != nil || len(paths) == 0 {
-		t.Skip("the upstream provider's manifests are not in ../shared/manifests")
+		t.Skip("the upstream provider's manifests, which are not part of this repository, are absent")
 	}
 	c := harness.NewCluster(t, harness.WithoutCluster())
 	r := makeRelease(t, c)

@@ -64,7 +64,7 @@ var notCompared = regexp.MustCompile(`/(description|labels|iap|licenses|licenseC
 func TestRepliesHaveTheShapesOfRecordedOnes(t *testing.T) {
 	files := must(filepath.Glob("../../../shared/recordings/*"))
 	if len(files) == 0 {
-		t.Skip("there are no recordings of Compute Engine in ../shared/recordings")
+		t.Skip("the recordings of Compute Engine, which are not part of this repository, are absent")
 	}
 	recorded := map[string]shape{}
 	for _, file := range files {
