@@ -113,7 +113,9 @@ func TestUndoSaysWhatItCannotRestore(t *testing.T) {
 	pool.EditMachinePool(func(mp *clusterv1.MachinePool) { mp.Spec.Template.Spec.Version = "v1.34.2" })
 	pool.WaitReason(expv1.RollingOutCondition, expv1.RolloutPausedReason)
 
-	c.Expect(runPlugin(c, 1, "", "undo workers --to-revision 1")).To(SatisfyAll(
+	c.Expect(runPlugin(c, 1, "", "undo workers --to-revision 1")).To(SatisfyAll(ContainSubstring("Cannot restore version"), ContainSubstring("Nothing was changed.")))
+	c.Expect(pool.Get().Spec.Image).To(Equal(c.Image("node-v2")))
+	c.Expect(runPlugin(c, 0, "", "undo workers --to-revision 1 --partial")).To(SatisfyAll(
 		ContainSubstring("Cannot restore additionalMetadata.token: changed (the history keeps no secret values)"),
 		ContainSubstring("Cannot restore version: v1.34.2 -> v1.34.3 (it is set in MachinePool workers)"),
 		Not(ContainSubstring("kept")), ContainSubstring("Restored revision 1 in part.")))

@@ -32,6 +32,8 @@ import (
 // errNegative is an answer, already printed, and not a fault: a plan has changes, or a rollout did not succeed.
 var errNegative = errors.New("negative answer")
 
+var kinds = runtime.NewSchemeBuilder(corev1.AddToScheme, clusterv1.AddToScheme, infrav1.AddToScheme, expv1.AddToScheme)
+
 // plugin is what the commands share.
 type plugin struct {
 	genericiooptions.IOStreams
@@ -125,6 +127,9 @@ func (p *plugin) poolCommand(name, short string, run func(context.Context, *expv
 }
 
 func (p *plugin) connect() error {
+	if p.client != nil {
+		return nil
+	}
 	config, err := p.flags.ToRESTConfig()
 	if err != nil {
 		return err
@@ -135,8 +140,7 @@ func (p *plugin) connect() error {
 	// Requests are made one at a time, and the API server has its own fairness.
 	config.QPS, config.WarningHandler = -1, p
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, clusterv1.AddToScheme, infrav1.AddToScheme, expv1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
+	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
 	p.client, err = client.New(config, client.Options{Scheme: scheme})

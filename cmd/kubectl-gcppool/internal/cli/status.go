@@ -58,13 +58,13 @@ func (p *plugin) watch(ctx context.Context, key client.ObjectKey) error {
 	screen := &screen{plugin: p, size: terminalSize}
 	lastRead, lastUnstuck := time.Now(), time.Now()
 	for {
-		s, err := p.reload(ctx, key)
+		report, err := p.report(ctx, key)
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err == nil:
 			lastRead = time.Now()
-			if err := screen.show(progress.Of(s)); err != nil {
+			if err := screen.show(report); err != nil {
 				return err
 			}
 		case apierrors.IsNotFound(err):
@@ -92,6 +92,22 @@ func (p *plugin) watch(ctx context.Context, key client.ObjectKey) error {
 		case <-time.After(watchInterval + time.Duration(len(screen.last.VMs))*intervalPerVM):
 		}
 	}
+}
+
+// report reads a pool again before it believes that the watch is over. An owner is read after the pool, and
+// may have passed an edit on in between.
+func (p *plugin) report(ctx context.Context, key client.ObjectKey) (progress.Report, error) {
+	var report progress.Report
+	for range 2 {
+		s, err := p.reload(ctx, key)
+		if err != nil {
+			return report, err
+		}
+		if report = progress.Of(s); report.State != progress.Done && report.State != progress.Failed {
+			break
+		}
+	}
+	return report, nil
 }
 
 // screen shows a series of reports: each over the last on a terminal, and elsewhere as a log of what changed.

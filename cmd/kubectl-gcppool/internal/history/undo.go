@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/model"
@@ -25,7 +26,12 @@ type Restoration struct {
 	// FixedImage is set when spec.image takes the place of a family that may no longer give the revision's image.
 	FixedImage  string `json:"fixedImage,omitempty"`
 	NotRestored []Gap  `json:"notRestored,omitempty"`
+	// Discarded names the metadata whose present values are removed. No later undo can bring them back.
+	Discarded []string `json:"discarded,omitempty"`
 }
+
+// Lossy reports whether the pool would differ from the revision, or lose a value for good.
+func (r Restoration) Lossy() bool { return len(r.NotRestored)+len(r.Discarded) > 0 }
 
 // Gap is a field that still differs from the revision.
 type Gap struct {
@@ -44,6 +50,11 @@ func Restore(s *scope.MachinePoolScope, number int64) (Restoration, error) {
 	r, vm := Restoration{Pool: next.Pool, Revision: target.Number}, &next.Pool.Spec.VMSpec
 	*vm = *target.Source.VM.DeepCopy()
 	vm.AdditionalMetadata = keepSecretValues(target.Source, s.Pool.Spec.AdditionalMetadata)
+	for _, item := range s.Pool.Spec.AdditionalMetadata {
+		if item.Value != "" && !slices.Contains(vm.AdditionalMetadata, item) {
+			r.Discarded = append(r.Discarded, "additionalMetadata."+item.Key)
+		}
+	}
 	if target.Source.Restart != "" {
 		metav1.SetMetaDataAnnotation(&next.Pool.ObjectMeta, expv1.RestartAnnotation, target.Source.Restart)
 	}
@@ -78,9 +89,16 @@ func choose(s *scope.MachinePoolScope, number int64) (*revision.Revision, error)
 	}
 	// A spec that never took effect, such as one with a missing image, is undone by the latest revision.
 	current, err := pools.SpecOf(s)
+	latest := s.Ledger.Latest()
+	adopted := err == nil && len(current.ChangesFrom(latest.Record)) == 0
+	// These reasons then come from a zone or a size, which no revision holds.
+	if reason := conditions.GetReason(s.Pool, expv1.ReadyCondition); adopted && (reason == expv1.InvalidSpecReason || reason == expv1.MachineTypeNotFoundReason) {
+		return nil, fmt.Errorf("its spec is refused, but its VM fields are those of revision %d, so an earlier revision is no remedy; "+
+			"correct the spec, or give --to-revision: %s", latest.Number, conditions.GetMessage(s.Pool, expv1.ReadyCondition))
+	}
 	for _, r := range slices.Backward(s.Ledger.Revisions) {
 		good := r.Outcome == revision.Good || r.Number == s.Ledger.LastGood
-		if good && (err != nil || r != s.Ledger.Latest() || len(current.ChangesFrom(r.Record)) > 0) {
+		if good && (r != latest || !adopted) {
 			return r, nil
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/scope"
@@ -58,6 +60,7 @@ func TestUndoNamesWhatItCannotRestoreAndBlanksNoSecret(t *testing.T) {
 	restored, err := Restore(s, 0)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(restored.Pool.Spec.AdditionalMetadata).To(Equal([]infrav1.MetadataItem{{Key: "same", Value: "1"}, {Key: "changed", Value: "4"}, {Key: "empty"}}))
+	g.Expect(restored.Discarded).To(Equal([]string{"additionalMetadata.added"}))
 	why := map[string]string{}
 	for _, gap := range restored.NotRestored {
 		why[gap.Field] = gap.Why
@@ -69,4 +72,20 @@ func TestUndoNamesWhatItCannotRestoreAndBlanksNoSecret(t *testing.T) {
 		"restart":                    "a restart cannot be taken back",
 		"version":                    "it is set in MachinePool general",
 	}))
+}
+
+func TestUndoRefusesToGuessWhenTheFaultIsInNoRevision(t *testing.T) {
+	for _, reason := range []string{expv1.InvalidSpecReason, expv1.MachineTypeNotFoundReason} {
+		g := NewWithT(t)
+		s := pooltest.Settled(t)
+		s.Pool.Spec.Image = "node-v2"
+		pooltest.Adopt(t, s, "node-v2", revision.Good)
+		s.Pool.Spec.Zone = "us-central1-z"
+		conditions.Set(s.Pool, metav1.Condition{Type: expv1.ReadyCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "see us-central1-z"})
+		g.Expect(Restore(s, 0)).Error().To(MatchError(ContainSubstring("see us-central1-z")))
+		g.Expect(Restore(s, 1)).To(HaveField("Pool.Spec.Image", "node-v1"))
+
+		s.Pool.Spec.InstanceType = "n2-standard-3"
+		g.Expect(Restore(s, 0)).To(HaveField("Revision", int64(2)))
+	}
 }

@@ -66,6 +66,8 @@ func threeWayPatch(lastApplied string, wanted, live *unstructured.Unstructured) 
 	if wanted.GetAnnotations() == nil {
 		wanted.SetAnnotations(map[string]string{})
 	}
+	// Otherwise the patch would remove a resourceVersion that was applied with an exported object, and be refused.
+	wanted.SetResourceVersion(live.GetResourceVersion())
 	modified, modifiedErr := wanted.MarshalJSON()
 	current, currentErr := live.MarshalJSON()
 	if err := errors.Join(modifiedErr, currentErr); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 const (
@@ -88,4 +89,14 @@ func TestAValueOfTheWrongTypeIsNotQuoted(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(Applier{}.Rehearse(t.Context(), documents)).Error().To(MatchError(SatisfyAll(
 		HavePrefix("pool.yaml:1: GCPMachinePool a: "), ContainSubstring("additionalMetadata.value"), Not(ContainSubstring("271828")))))
+}
+
+func TestPatchLeavesTheResourceVersionAlone(t *testing.T) {
+	g := NewWithT(t)
+	wanted := &unstructured.Unstructured{}
+	g.Expect(wanted.UnmarshalJSON([]byte(inJSON))).To(Succeed())
+	live := wanted.DeepCopy()
+	live.SetResourceVersion("9")
+	const exported = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a", "resourceVersion": "7"}}`
+	g.Expect(threeWayPatch(exported, wanted, live)).NotTo(ContainSubstring("resourceVersion"))
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"sigs.k8s.io/cluster-api/util/annotations"
+
 	"github.com/capg-pools/capg-pools/cloud/model"
 	"github.com/capg-pools/capg-pools/cloud/scope"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -72,4 +74,16 @@ func (s Spec) ChangesFrom(record model.Record) []diff.Change {
 // Follows reports whether the pool moves to each new image in its family.
 func Follows(pool *expv1.GCPMachinePool, ref model.ImageRef) bool {
 	return ref.IsFamily() && pool.Spec.ImageFamilyPolicy == expv1.FollowImageFamily
+}
+
+// Zones returns the pool's zones once the GCPCluster's status has caught up with the failure domains in its spec.
+func Zones(s *scope.MachinePoolScope) ([]string, error) {
+	if len(s.GCPCluster.Spec.FailureDomains) == 0 || annotations.IsExternallyManaged(s.GCPCluster) {
+		return s.Zones()
+	}
+	// Without a status, the scope takes the spec's.
+	ahead := *s
+	ahead.GCPCluster = s.GCPCluster.DeepCopy()
+	ahead.GCPCluster.Status.FailureDomains = nil
+	return ahead.Zones()
 }

@@ -33,6 +33,7 @@ func (r *rehearsal) notes(live *scope.MachinePoolScope, changes []diff.Change) [
 	notes.addIf(annotations.IsPaused(r.Cluster, r.Pool), "Nothing happens while Cluster API has the cluster or the pool paused.")
 	notes.addIf(changing && hold.Reason == expv1.RolloutPausedReason, "No VM is changed until the rollout is resumed: %s.", hold.Message)
 	notes.addIf(changing && hold.Reason == expv1.OutsideWindowReason, "%s, and no VM is changed before.", hold.Message)
+	notes.addIf(r.Pool.Spec.Image != "" && r.Pool.Spec.ImageFamily != "", "spec.imageFamily has no effect while spec.image is set.")
 	notes.addIf(r.retried, "Revision %d, which failed, is tried again.", r.Ledger.Latest().Number)
 	notes.addIf(r.Failed(), "%s It is not tried again until you change it or run retry.", r.FailureMessage())
 	if was := live.Ledger.Numbered(r.Ledger.Latest().Number); was != nil && was != live.Ledger.Latest() {
@@ -74,6 +75,7 @@ func (r *rehearsal) unknowns(live *scope.MachinePoolScope, spec pools.Spec, resu
 	default:
 		unknowns.addIf(spec.Record().Image.ID == "", "Whether image %s exists.", ref.Name)
 	}
+	unknowns.addIf(widensToRegion(live, r.MachinePoolScope), "Which zones region %s has. The counts leave out the VMs that move to them.", r.GCPCluster.Spec.Region)
 	unknowns.addIf(result.New || changed("instanceType"), "Whether every zone offers machine type %s.", r.Pool.Spec.InstanceType)
 	unknowns.addIf(changed(model.FieldVersion), "Whether the control plane runs %s yet. No VM is replaced until it does.", spec.Key.Version)
 	unknowns.addIf(changed("machinePool.template.spec.bootstrap.configRef") && r.BootstrapSecret() == spec.BootstrapSecret && !changed(model.FieldBootstrapSecret),

@@ -119,7 +119,7 @@ type rehearsal struct {
 }
 
 func rehearse(live *scope.MachinePoolScope, next scope.MachinePoolScope, spec pools.Spec) (*rehearsal, error) {
-	zones, err := next.Zones()
+	zones, err := pools.Zones(&next)
 	if err != nil {
 		return nil, err
 	}

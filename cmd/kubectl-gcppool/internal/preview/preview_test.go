@@ -34,6 +34,9 @@ func TestCompare(t *testing.T) {
 			status.LatestModelApplied, status.Drift = new(false), []expv1.Drift{drift}
 		}
 	}
+	clusterZones := func(zones ...string) func(*pool) {
+		return func(s *pool) { s.GCPCluster.Spec.FailureDomains = zones }
+	}
 	type edits = []func(*pool)
 	untouched, rolled := Counts{Now: 3, Peak: 3, LowestAvailable: 3}, Counts{Now: 3, Replaced: 3, Peak: 4, LowestAvailable: 3}
 	oneRolled := Counts{Now: 3, Replaced: 1, Peak: 4, LowestAvailable: 3}
@@ -59,7 +62,20 @@ func TestCompare(t *testing.T) {
 			edit: edits{newImage, func(s *pool) { s.MachinePool.Spec.Replicas = new(int32(1)) }},
 			want: Counts{Now: 3, Replaced: 1, Removed: 2, Peak: 3, LowestAvailable: 1}, says: "machinePool.replicas: 3 -> 1",
 		},
-		"another zone": {edit: edits{func(s *pool) { s.Pool.Spec.Zone = "us-central1-b" }}, want: rolled, says: "zone: (absent) -> us-central1-b"},
+		"another zone":                   {edit: edits{func(s *pool) { s.Pool.Spec.Zone = "us-central1-b" }}, want: rolled, says: "zone: (absent) -> us-central1-b"},
+		"another zone for the cluster":   {edit: edits{clusterZones("us-central1-b")}, want: rolled, says: "zones: us-central1-a -> us-central1-b"},
+		"the cluster's zone spelled out": {edit: edits{clusterZones("us-central1-a")}, want: untouched, says: "no change"},
+		"all zones for the cluster": {
+			before: edits{clusterZones("us-central1-a")},
+			edit:   edits{clusterZones()}, want: untouched, says: "Which zones region us-central1 has",
+		},
+		"cluster zones that the pool does not use": {
+			before: edits{clusterZones("us-central1-a"), func(s *pool) { s.Pool.Spec.Zone = "us-central1-a" }},
+			edit:   edits{clusterZones()}, want: untouched, says: "no change",
+		},
+		"a family under an image": {
+			edit: edits{func(s *pool) { s.Pool.Spec.ImageFamily = "node" }}, want: untouched, says: "spec.imageFamily has no effect",
+		},
 		"a gated canary": {
 			edit: edits{newImage, func(s *pool) {
 				s.Pool.Spec.Strategy.Canary = &expv1.Canary{Replicas: 1, Soak: "10m"}
@@ -131,7 +147,7 @@ func TestCompare(t *testing.T) {
 			for _, edit := range test.before {
 				edit(live)
 			}
-			next := pool{Pool: live.Pool.DeepCopy(), MachinePool: live.MachinePool.DeepCopy(), Cluster: live.Cluster, GCPCluster: live.GCPCluster}
+			next := pool{Pool: live.Pool.DeepCopy(), MachinePool: live.MachinePool.DeepCopy(), Cluster: live.Cluster, GCPCluster: live.GCPCluster.DeepCopy()}
 			for _, edit := range test.edit {
 				edit(&next)
 			}

@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/model"
 	"github.com/capg-pools/capg-pools/cloud/scope"
+	"github.com/capg-pools/capg-pools/cmd/kubectl-gcppool/internal/pools"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/internal/diff"
 )
@@ -20,10 +22,24 @@ type settings struct {
 	MachinePool              clusterv1.MachinePoolSpec `json:"machinePool"`
 	ExternallyManaged        bool                      `json:"externallyManaged"`
 	Retry                    string                    `json:"retry,omitempty"`
+	Zones                    string                    `json:"zones,omitempty"`
 }
 
 func diffSettings(live, next *scope.MachinePoolScope) ([]diff.Change, error) {
-	return diffJSON(settingsOf(live), settingsOf(next))
+	before, after := settingsOf(live), settingsOf(next)
+	if widensToRegion(live, next) {
+		after.Zones = "all of " + next.GCPCluster.Spec.Region
+	}
+	return diffJSON(before, after)
+}
+
+// widensToRegion reports whether the edit lifts the GCPCluster's limit on the pool's zones. Only Compute knows the rest.
+func widensToRegion(live, next *scope.MachinePoolScope) bool {
+	if missingOwner(live) != "" || missingOwner(next) != "" || annotations.IsExternallyManaged(next.GCPCluster) {
+		return false
+	}
+	ownZones := len(next.MachinePool.Spec.FailureDomains) > 0 || next.Pool.Spec.Zone != ""
+	return !ownZones && len(live.GCPCluster.Spec.FailureDomains) > 0 && len(next.GCPCluster.Spec.FailureDomains) == 0
 }
 
 // diffVMSpecs compares the fields as written, for a pool that has no model.
@@ -63,6 +79,12 @@ func settingsOf(s *scope.MachinePoolScope) settings {
 		all.MachinePool, all.ExternallyManaged = s.MachinePool.Spec, s.ExternallyManaged()
 		template := &all.MachinePool.Template.Spec
 		all.MachinePool.ProviderIDList, template.Version, template.Bootstrap.DataSecretName = nil, "", nil
+	}
+	if missingOwner(s) == "" {
+		// Zones that cannot be used are reported by the rehearsal.
+		if zones, err := pools.Zones(s); err == nil {
+			all.Zones = strings.Join(zones, ",")
+		}
 	}
 	return all
 }

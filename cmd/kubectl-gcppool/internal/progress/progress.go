@@ -3,6 +3,7 @@ package progress
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,8 @@ const (
 	// Stuck will not reach its spec unless someone acts.
 	Stuck State = "Stuck"
 )
+
+const waitingForControllerReason = "WaitingForController"
 
 // Report is a pool at one moment.
 type Report struct {
@@ -72,6 +75,9 @@ func Of(s *scope.MachinePoolScope) Report {
 	}
 	var cause metav1.Condition
 	r.State, cause = judge(s)
+	if r.State == Done || r.State == Failed {
+		r.State, cause = withOwners(s, r.State, cause)
+	}
 	r.Reason, r.Message = cause.Reason, cause.Message
 	for _, m := range s.Machines {
 		vm := m.Object.Status
@@ -84,17 +90,23 @@ func Of(s *scope.MachinePoolScope) Report {
 }
 
 var (
-	// refusals are the reasons of Ready that only an edit will mend.
-	refusals = []string{expv1.InvalidSpecReason, expv1.ImageNotFoundReason, expv1.MachineTypeNotFoundReason, expv1.ForeignInstancesReason}
+	// refusals are the reasons of Ready that only a person will mend.
+	refusals = []string{
+		expv1.InvalidSpecReason, expv1.ImageNotFoundReason, expv1.MachineTypeNotFoundReason, expv1.ForeignInstancesReason,
+		expv1.ForeignResourceReason, expv1.CredentialsUnusableReason, expv1.PermissionDeniedReason,
+	}
 	failures = []string{expv1.HaltedReason, expv1.RollingBackReason, expv1.RolledBackReason}
 	// standstills are the reasons of RollingOut under which stale VMs stay for good.
 	standstills = []string{expv1.OnDeleteReason, expv1.ExternallyManagedReason, expv1.LabelContestedReason}
 )
 
+// hopelessAttempts is how many VMs in a row must fail before the next is not waited for. Repair itself never gives up.
+const hopelessAttempts = 2
+
 func judge(s *scope.MachinePoolScope) (State, metav1.Condition) {
 	get := func(kind string) metav1.Condition { return ptr.Deref(conditions.Get(s.Pool, kind), metav1.Condition{}) }
 	ready, upToDate, rollingOut := get(expv1.ReadyCondition), get(expv1.UpToDateCondition), get(expv1.RollingOutCondition)
-	unseen := metav1.Condition{Reason: "WaitingForController", Message: "The controller has not yet reported on the current spec"}
+	unseen := metav1.Condition{Reason: waitingForControllerReason, Message: "The controller has not yet reported on the current spec"}
 	switch {
 	case s.Cluster != nil && annotations.IsPaused(s.Cluster, s.Pool):
 		unseen = metav1.Condition{Reason: clusterv1.PausedReason, Message: "Cluster API has the cluster or the pool paused"}
@@ -102,6 +114,11 @@ func judge(s *scope.MachinePoolScope) (State, metav1.Condition) {
 		unseen = ready
 	}
 	requests := expv1.Requests{Restart: s.Pool.Annotations[expv1.RestartAnnotation], Retry: s.Pool.Annotations[expv1.RetryAnnotation]}
+	// A rollout may mend a broken pool, and fails by itself if it does not.
+	mending := s.OnTrial() || upToDate.Reason == expv1.StaleReason
+	hopeless := slices.IndexFunc(s.Machines, func(m *scope.MachinePoolMachineScope) bool {
+		return m.Object.Spec.Intent.Attempt >= hopelessAttempts && m.Object.Status.NodeRef == nil && !m.Leaving()
+	})
 
 	switch {
 	case !s.Pool.DeletionTimestamp.IsZero() || (s.MachinePool != nil && !s.MachinePool.DeletionTimestamp.IsZero()):
@@ -118,6 +135,12 @@ func judge(s *scope.MachinePoolScope) (State, metav1.Condition) {
 		return Failed, rollingOut
 	case slices.Contains(standstills, rollingOut.Reason):
 		return Stuck, rollingOut
+	case !mending && ready.Reason == expv1.RepairStoppedReason:
+		return Stuck, ready
+	case !mending && hopeless >= 0:
+		m := s.Machines[hopeless]
+		message := fmt.Sprintf("VM %s has no Node, and the %d VMs before it failed", m.Name(), m.Object.Spec.Intent.Attempt)
+		return Stuck, metav1.Condition{Reason: expv1.VMUnavailableReason, Message: message}
 	case rollingOut.Status != metav1.ConditionFalse:
 		return Progressing, rollingOut
 	case ready.Status != metav1.ConditionTrue:

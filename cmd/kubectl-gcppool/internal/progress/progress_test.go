@@ -23,6 +23,13 @@ func with(kind string, status metav1.ConditionStatus, reason string) func(*pool)
 
 func TestState(t *testing.T) {
 	halted := with(expv1.RollingOutCondition, metav1.ConditionFalse, expv1.HaltedReason)
+	repairStopped := with(expv1.ReadyCondition, metav1.ConditionFalse, expv1.RepairStoppedReason)
+	unjoined := func(attempt int32) func(*pool) {
+		return func(s *pool) {
+			with(expv1.ReadyCondition, metav1.ConditionFalse, expv1.VMUnavailableReason)(s)
+			s.Machines[0].Object.Spec.Intent.Attempt, s.Machines[0].Object.Status.NodeRef = attempt, nil
+		}
+	}
 	for name, test := range map[string]struct {
 		edit func(*pool)
 		want State
@@ -52,6 +59,22 @@ func TestState(t *testing.T) {
 		"a missing image":    {with(expv1.ReadyCondition, metav1.ConditionFalse, expv1.ImageNotFoundReason), Stuck},
 		"OnDelete":           {with(expv1.RollingOutCondition, metav1.ConditionFalse, expv1.OnDeleteReason), Stuck},
 		"being deleted":      {func(s *pool) { s.MachinePool.DeletionTimestamp = new(metav1.Now()) }, Stuck},
+		"unusable credentials": {func(s *pool) {
+			with(expv1.ReadyCondition, metav1.ConditionFalse, expv1.CredentialsUnusableReason)(s)
+			with(expv1.UpToDateCondition, metav1.ConditionUnknown, expv1.ChangePendingReason)(s)
+		}, Stuck},
+		"a missing permission":                {with(expv1.ReadyCondition, metav1.ConditionFalse, expv1.PermissionDeniedReason), Stuck},
+		"a foreign group":                     {with(expv1.ReadyCondition, metav1.ConditionFalse, expv1.ForeignResourceReason), Stuck},
+		"repair stopped":                      {repairStopped, Stuck},
+		"repair stopped by a failed revision": {func(s *pool) { repairStopped(s); halted(s) }, Failed},
+		"a rollout that may mend the pool": {func(s *pool) {
+			repairStopped(s)
+			with(expv1.UpToDateCondition, metav1.ConditionFalse, expv1.StaleReason)(s)
+			with(expv1.RollingOutCondition, metav1.ConditionTrue, expv1.WaitingForVMReason)(s)
+		}, Progressing},
+		"a first repair":               {unjoined(1), Progressing},
+		"VMs that never join":          {unjoined(2), Stuck},
+		"a repair that worked at last": {func(s *pool) { s.Machines[0].Object.Spec.Intent.Attempt = 2 }, Done},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := pooltest.Settled(t)

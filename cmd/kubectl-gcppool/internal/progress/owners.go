@@ -1,0 +1,71 @@
+package progress
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/cluster-api/util/labels"
+
+	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
+	"github.com/capg-pools/capg-pools/cloud/scope"
+	"github.com/capg-pools/capg-pools/cmd/kubectl-gcppool/internal/pools"
+	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+)
+
+// upgrades are the reasons of TopologyReconciled under which a pool that has the new version has all its edits.
+var upgrades = []string{
+	clusterv1.ClusterTopologyReconciledClusterUpgradingReason,
+	clusterv1.ClusterTopologyReconciledMachineDeploymentsUpgradeDeferredReason,
+	clusterv1.ClusterTopologyReconciledMachinePoolsUpgradeDeferredReason,
+}
+
+// withOwners withholds the verdict Done or Failed while another controller has an edit to pass on to the pool.
+func withOwners(s *scope.MachinePoolScope, state State, cause metav1.Condition) (State, metav1.Condition) {
+	unseen := func(object string) metav1.Condition {
+		return metav1.Condition{Reason: waitingForControllerReason, Message: "The current spec of " + object + " has not been reconciled yet"}
+	}
+	topology := ptr.Deref(conditions.Get(s.Cluster, clusterv1.ClusterTopologyReconciledCondition), metav1.Condition{})
+	infrastructure := ptr.Deref(conditions.Get(s.GCPCluster, clusterv1.ReadyCondition), metav1.Condition{})
+	hasTopology := labels.IsTopologyOwned(s.Pool)
+	// Only a KubeadmConfig's Secret has a name that is known in advance.
+	config := s.MachinePool.Spec.Template.Spec.Bootstrap.ConfigRef
+	secretUnknown := config.IsDefined() && config.Kind != "KubeadmConfig"
+
+	switch {
+	case hasTopology && topology.ObservedGeneration != s.Cluster.Generation:
+		return Pending, unseen("Cluster " + s.Cluster.Name)
+	case infrastructure.Type != "" && infrastructure.ObservedGeneration != s.GCPCluster.Generation && !annotations.IsExternallyManaged(s.GCPCluster):
+		return Pending, unseen("GCPCluster " + s.GCPCluster.Name)
+	case secretUnknown && s.MachinePool.Status.ObservedGeneration != s.MachinePool.Generation:
+		return Pending, unseen("MachinePool " + s.MachinePool.Name)
+	case secretUnknown && !ptr.Deref(s.MachinePool.Status.Initialization.BootstrapDataSecretCreated, false):
+		return Pending, metav1.Condition{Reason: expv1.WaitingForBootstrapDataReason, Message: config.Kind + " " + config.Name + " has not produced its bootstrap data"}
+	// The failed revision may be what holds up the rest, as in an upgrade of several steps.
+	case state == Failed:
+	case hasTopology && !topologyHasArrived(s, topology):
+		return Pending, metav1.Condition{Reason: topology.Reason, Message: "Cluster " + s.Cluster.Name + ": " + topology.Message}
+	case zonesLag(s):
+		waiting := metav1.Condition{Reason: expv1.WaitingForClusterReason, Message: "GCPCluster " + s.GCPCluster.Name + " has not taken up its failure domains. " + infrastructure.Message}
+		if infrastructure.Reason == infrav1.ClusterInvalidSpecReason {
+			return Stuck, waiting
+		}
+		return Pending, waiting
+	}
+	return state, cause
+}
+
+func topologyHasArrived(s *scope.MachinePoolScope, topology metav1.Condition) bool {
+	hasVersion := strings.TrimPrefix(s.MachinePool.Spec.Template.Spec.Version, "v") == strings.TrimPrefix(s.Cluster.Spec.Topology.Version, "v")
+	return topology.Status == metav1.ConditionTrue || (hasVersion && slices.Contains(upgrades, topology.Reason))
+}
+
+// zonesLag reports whether the GCPCluster's spec gives the pool other zones than it has.
+func zonesLag(s *scope.MachinePoolScope) bool {
+	zones, err := pools.Zones(s)
+	return err != nil || !slices.Equal(zones, s.Ledger.BalancedZones)
+}
