@@ -144,6 +144,8 @@ func (p *pass) loadBalancerWait(m *machineScope) problem {
 	if !marked {
 		// A Node that cannot be written must not hold its VM for ever.
 		left = m.Object.DeletionTimestamp.Add(time.Minute)
+	} else if landed := p.note(m).leftBalancers; landed.After(left) {
+		left = landed
 	}
 	// The stored time is cut to the second.
 	if until := left.Add(delay + time.Second); p.Now.Before(until) {

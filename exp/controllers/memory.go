@@ -124,6 +124,8 @@ type vmMemory struct {
 	nextDrain   time.Time
 	// drainBegan is when this process first tried to drain the Node. Losing it only makes a timeout longer.
 	drainBegan time.Time
+	// leftBalancers is when the write that took the Node out of load balancers had landed. The Node holds an earlier time.
+	leftBalancers time.Time
 
 	outsideDriftSince time.Time
 	// relabels counts how often the VM has been relabelled to relabelRevision.

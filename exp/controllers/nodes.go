@@ -56,6 +56,9 @@ func (p *pass) syncNodes(ctx context.Context) {
 			p.wakeIn(0)
 			continue
 		case err == nil:
+			if _, marked := nodesync.LeftLoadBalancersAt(m.Node); !marked && p.going(m) {
+				p.note(m).leftBalancers = time.Now()
+			}
 			continue
 		case errors.As(err, &contested):
 			p.wakeAt(contested.RetryAt)
