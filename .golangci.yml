@@ -47,6 +47,10 @@ linters:
     - linters: [revive]
       path: _test\.go
       text: dot-imports
+    # Tables of input hold stray spaces on purpose.
+    - linters: [gocritic]
+      path: _test\.go
+      text: mapKey
 formatters:
   enable: [gofmt]
 issues:

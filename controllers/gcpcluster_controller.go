@@ -1,3 +1,4 @@
+// Package controllers reconciles GCPClusters and GCPMachines.
 package controllers
 
 import (

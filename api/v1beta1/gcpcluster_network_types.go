@@ -52,7 +52,7 @@ type NetworkSpec struct {
 }
 
 // SubnetSpec describes a subnet. One that the provider did not create is used as it is.
-// +kubebuilder:validation:XValidation:rule="self.?cidrBlock.orValue('') == '' || isCIDR(self.cidrBlock)",message="must be a range such as 10.0.0.0/20",fieldPath=".cidrBlock"
+// +kubebuilder:validation:XValidation:rule="self.?cidrBlock.orValue(\"\") == \"\" || isCIDR(self.cidrBlock)",message="must be a range such as 10.0.0.0/20",fieldPath=".cidrBlock"
 type SubnetSpec struct {
 	// name is the subnet's name.
 	// +required
@@ -130,7 +130,7 @@ type FirewallSpec struct {
 
 // FirewallRule is a VPC firewall rule.
 // +kubebuilder:validation:XValidation:rule="(size(self.?allowed.orValue([])) > 0) != (size(self.?denied.orValue([])) > 0)",message="exactly one of allowed and denied is needed"
-// +kubebuilder:validation:XValidation:rule="self.?direction.orValue('') != 'Egress' || size(self.?sourceTags.orValue([])) == 0",message="applies only to Ingress rules",fieldPath=".sourceTags"
+// +kubebuilder:validation:XValidation:rule="self.?direction.orValue(\"\") != 'Egress' || size(self.?sourceTags.orValue([])) == 0",message="applies only to Ingress rules",fieldPath=".sourceTags"
 type FirewallRule struct {
 	// name is prefixed with the cluster's name, unless it starts with it. The default is the direction.
 	// +optional
@@ -225,7 +225,7 @@ const (
 )
 
 // LoadBalancerSpec describes the load balancers in front of the API servers.
-// +kubebuilder:validation:XValidation:rule="!has(self.internalLoadBalancer) || self.?loadBalancerType.orValue('') in ['Internal', 'InternalExternal']",message="needs loadBalancerType Internal or InternalExternal",fieldPath=".internalLoadBalancer"
+// +kubebuilder:validation:XValidation:rule="!has(self.internalLoadBalancer) || self.?loadBalancerType.orValue(\"\") in ['Internal', 'InternalExternal']",message="needs loadBalancerType Internal or InternalExternal",fieldPath=".internalLoadBalancer"
 type LoadBalancerSpec struct {
 	// loadBalancerType selects the load balancers. The default is External.
 	// +optional
@@ -242,7 +242,7 @@ type LoadBalancerSpec struct {
 }
 
 // InternalLoadBalancerSpec describes an internal load balancer.
-// +kubebuilder:validation:XValidation:rule="self.?ipAddress.orValue('') == '' || isIP(self.ipAddress)",message="must be an IP address",fieldPath=".ipAddress"
+// +kubebuilder:validation:XValidation:rule="self.?ipAddress.orValue(\"\") == \"\" || isIP(self.ipAddress)",message="must be an IP address",fieldPath=".ipAddress"
 type InternalLoadBalancerSpec struct {
 	// name follows the cluster's name in the names of the load balancer's parts. The default is "api-internal".
 	// +optional

@@ -30,8 +30,8 @@ const (
 
 // GCPClusterSpec describes the cloud resources that the machines of a cluster share.
 // +kubebuilder:validation:XValidation:rule="!has(self.failureDomains) || self.failureDomains.all(z, z.startsWith(self.region + '-'))",message="every zone must be in the cluster's region",fieldPath=".failureDomains"
-// +kubebuilder:validation:XValidation:rule="self.?network.?hostProject.orValue('') in ['', self.project] || size(self.?network.?firewall.?firewallRules.orValue([])) == 0",message="firewall rules of a Shared VPC belong to its host project; create them there",fieldPath=".network.firewall.firewallRules"
-// +kubebuilder:validation:XValidation:rule="self.?loadBalancer.?loadBalancerType.orValue('') != 'Internal' || self.?controlPlaneEndpoint.?port.orValue(0) in [0, self.?network.?loadBalancerBackendPort.orValue(6443)]",message="an internal load balancer cannot translate ports, so this must equal network.loadBalancerBackendPort (6443 by default)",fieldPath=".controlPlaneEndpoint.port"
+// +kubebuilder:validation:XValidation:rule="self.?network.?hostProject.orValue(\"\") in [\"\", self.project] || size(self.?network.?firewall.?firewallRules.orValue([])) == 0",message="firewall rules of a Shared VPC belong to its host project; create them there",fieldPath=".network.firewall.firewallRules"
+// +kubebuilder:validation:XValidation:rule="self.?loadBalancer.?loadBalancerType.orValue(\"\") != 'Internal' || self.?controlPlaneEndpoint.?port.orValue(0) in [0, self.?network.?loadBalancerBackendPort.orValue(6443)]",message="an internal load balancer cannot translate ports, so this must equal network.loadBalancerBackendPort (6443 by default)",fieldPath=".controlPlaneEndpoint.port"
 type GCPClusterSpec struct {
 	// project is the ID of the Google Cloud project that holds the cluster. Immutable.
 	// +required

@@ -185,7 +185,8 @@ func (p *pass) describeRevision(ctx context.Context) {
 }
 
 func (p *pass) setUpToDateCondition(counts census) {
-	status, cause := metav1.ConditionFalse, problem{}
+	status := metav1.ConditionFalse
+	var cause problem
 	switch stale := fmt.Sprintf("%d of %d VMs differ from the spec", counts.stale, counts.total); {
 	case p.blocked != problem{}:
 		status, cause = metav1.ConditionUnknown, problem{expv1.ChangePendingReason, "The spec cannot take effect: " + p.blocked.message}

@@ -20,15 +20,16 @@ func (p *pass) reviewSurges() {
 		if !m.surge() {
 			continue
 		}
-		if old := m.paired(); old == nil || old.due == "" && !old.broken && old.Verdict != Unexamined {
+		switch old := m.paired(); {
+		case old == nil || old.due == "" && !old.broken && old.Verdict != Unexamined:
 			p.findUse(m)
-		} else if !p.suits(m, old) {
+		case !p.suits(m, old):
 			p.dismiss(m)
-		} else if m.sound() && m.Verdict != Unexamined {
+		case m.sound() && m.Verdict != Unexamined:
 			p.handOver(m, old)
-		} else if !p.mayFinish(old) {
+		case !p.mayFinish(old):
 			p.waitForHold(old.due)
-		} else {
+		default:
 			p.waitFor(m.lacks(), m.Name)
 		}
 	}

@@ -50,7 +50,7 @@ func render(kinds map[string]schema) string {
 		root := kinds[kind]
 		p.heading(kind, oneLine(root.Description))
 		if made, ok := strings.CutSuffix(kind, "Template"); ok {
-			fmt.Fprintf(p, "\n`spec.template.spec` is the spec of a %s, and `spec.template.metadata` holds its labels and annotations.\n", link(made))
+			fmt.Fprintf(&p.Builder, "\n`spec.template.spec` is the spec of a %s, and `spec.template.metadata` holds its labels and annotations.\n", link(made))
 			continue
 		}
 		spec := root.Properties["spec"]
@@ -72,7 +72,7 @@ func render(kinds map[string]schema) string {
 
 func (p *page) heading(section, text string) {
 	p.section = section
-	fmt.Fprintf(p, "\n## %s\n\n%s\n", section, text)
+	fmt.Fprintf(&p.Builder, "\n## %s\n\n%s\n", section, text)
 }
 
 // rows writes a row for each field of parent, and for each of theirs.
@@ -93,7 +93,7 @@ func (p *page) rows(prefix string, parent schema) {
 		if slices.Contains(parent.Required, name) {
 			traits += ", required"
 		}
-		fmt.Fprintf(p, "| `%s` | %s | %s |\n", path, traits, text)
+		fmt.Fprintf(&p.Builder, "| `%s` | %s | %s |\n", path, traits, text)
 
 		// Conditions are Kubernetes' own type.
 		if earlier < 0 && len(inner.Properties) > 0 && name != "conditions" {

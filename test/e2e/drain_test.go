@@ -6,10 +6,12 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/test/e2e/harness"
 	"github.com/capg-pools/capg-pools/test/gcesim"
+	"github.com/capg-pools/capg-pools/test/sandbox"
 )
 
 // podRunningOn names a Ready pod of the app on a Node, and fails the test if there is none.
@@ -86,23 +88,65 @@ func TestDrainTimeoutEndsADrainAlreadyBlocked(t *testing.T) {
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(2))
 }
 
-// Cluster API skips the drain of a Machine whose infrastructure object is deleted first.
-func TestDeletedPoolMachineIsDrainedAllTheSame(t *testing.T) {
+// Cluster API skips every drain while the cluster has no live control plane Machine.
+func TestRolloutDrainsWithoutAControlPlaneMachine(t *testing.T) {
 	c := harness.NewCluster(t)
-	pool := c.NewPool("workers", 2)
-	web := pool.RunWorkload("web", 2, 0)
-	victim := pool.VMNames()[0]
-	pod := podRunningOn(c, web, victim)
+	pool := c.NewPool("workers", 1, harness.InZones("a"))
+	web := pool.RunWorkload("web", 1, 0)
+	old := pool.VMNames()[0]
+	pod := podRunningOn(c, web, old)
+	c.Must(c.Management.Status().Patch(c.Ctx, sandbox.ControlPlane(c.Namespace, c.Name),
+		client.RawPatch(client.Merge.Type(), []byte(`{"status":{"externalManagedControlPlane":false}}`))))
 
-	c.Must(c.Management.Delete(c.Ctx, harness.Get[expv1.GCPMachinePoolMachine](c, victim)))
-	pool.WaitReason(expv1.ReadyCondition, expv1.ScalingReason, victim, pod, "disruption budget")
+	pool.SetImage("node-v2")
+	pool.WaitReason(expv1.RollingOutCondition, expv1.DrainingReason, old, pod, "disruption budget")
+	c.Expect(harness.Get[expv1.GCPMachinePoolMachine](c, old).DeletionTimestamp).NotTo(BeNil(), "Cluster API has let the VM go")
 	c.Consistently(pool.VMEvents).WithArguments(gcesim.EventDeleting).Should(BeEmpty())
-	c.Expect(cordonedNodesOf(pool)).To(ConsistOf(victim))
 
 	web.SetBudget(1)
-	pool.WaitReplaced(victim)
+	pool.WaitReplaced(old)
 	c.Expect(podsLostWithVMs(c)).To(BeEmpty())
-	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(3))
-	c.Eventually(pool.Nodes).Should(HaveLen(2))
-	web.WaitReady(2)
+	web.WaitReady(1)
+}
+
+func TestUsersAnnotationsOnAMachineGovernItsRemoval(t *testing.T) {
+	const preTerminateHook = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/test"
+	c := harness.NewCluster(t)
+	pool := c.NewPool("workers", 3, harness.InZones("a"))
+	web := pool.RunWorkload("web", 3, 0)
+	old := pool.VMNames()
+	undrained, hooked, paused := old[0], old[1], old[2]
+	pod := podRunningOn(c, web, undrained)
+	patchMachineAnnotation(c, undrained, clusterv1.ExcludeNodeDrainingAnnotation, `""`)
+	patchMachineAnnotation(c, hooked, preTerminateHook, `"test"`)
+	patchMachineAnnotation(c, paused, clusterv1.PausedAnnotation, `""`)
+
+	// With their objects deleted first, it falls to the provider to honour the annotations.
+	mustKubectl(c, "delete", "gcpmachinepoolmachine", undrained, hooked, paused, "--wait=false")
+	c.Eventually(pool.VMEvents).WithArguments(gcesim.EventDeleted).Should(ConsistOf(undrained))
+	web.SetBudget(3)
+	pool.WaitReason(expv1.ReadyCondition, expv1.ScalingReason, hooked, clusterv1.PreTerminateDeleteHookAnnotationPrefix)
+	c.Consistently(pool.VMEvents).WithArguments(gcesim.EventDeleting).Should(ConsistOf(undrained))
+	c.Expect(cordonedNodesOf(pool)).To(ConsistOf(hooked))
+
+	patchMachineAnnotation(c, hooked, preTerminateHook, "null")
+	patchMachineAnnotation(c, paused, clusterv1.PausedAnnotation, "null")
+	pool.WaitReplaced(old...)
+	c.Expect(podsLostWithVMs(c)).To(ConsistOf(c.Namespace + "/" + pod))
+}
+
+func TestRolloutRemovesNoVMWhileTheWorkloadClusterIsUnreachable(t *testing.T) {
+	c := harness.NewCluster(t)
+	pool := c.NewPool("workers", 2, harness.InZones("a"), harness.WithBudgets("0", "1"))
+	old := pool.VMNames()
+
+	c.CutWorkload()
+	pool.WaitReason(expv1.ReadyCondition, expv1.WorkloadUnreachableReason)
+	pool.SetImage("node-v2")
+	pool.WaitReason(expv1.RollingOutCondition, expv1.WorkloadUnreachableReason)
+	c.Consistently(retirements(pool)).Should(BeEmpty())
+	c.Expect(pool.VMEvents(gcesim.EventDeleting)).To(BeEmpty())
+
+	c.RestoreWorkload()
+	pool.WaitReplaced(old...)
 }

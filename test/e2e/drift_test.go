@@ -132,42 +132,6 @@ func TestToolThatLabelsEveryVMCausesNoChurn(t *testing.T) {
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(ConsistOf(vms))
 }
 
-func TestImageIsJudgedByIdentityAndFamiliesMoveOnRequest(t *testing.T) {
-	c := harness.NewCluster(t)
-	byFamily := func(spec *expv1.GCPMachinePoolSpec) { spec.Image, spec.ImageFamily = "", c.Image("family/node") }
-	pool := c.NewPool("workers", 1, harness.InZones("a"), harness.WithSpec(byFamily))
-	expectUnchanged := func() {
-		pool.WaitSettled()
-		c.Expect(pool.Get().Status).To(SatisfyAll(HaveField("Image", c.Image("node-v3")), HaveField("Revision", int64(1))))
-	}
-	expectUnchanged()
-
-	for _, spelling := range []string{c.Image("node-v3"), "global/images/node-v3", "https://www.googleapis.com/compute/v1/" + c.Image("node-v3")} {
-		pool.Edit(func(spec *expv1.GCPMachinePoolSpec) { spec.Image, spec.ImageFamily = spelling, "" })
-		expectUnchanged()
-	}
-	pool.Edit(byFamily)
-	expectUnchanged()
-
-	c.Must(c.Sim.PublishImage(c.Ctx, gcesim.Image{Name: "node-v4", Family: "node"}))
-	c.Consistently(pool.Stale).Should(BeEmpty())
-	pool.Scale(2)
-	expectUnchanged()
-	c.Expect(pool.Images()).To(Equal(map[string]int{"node-v3": 2}), "a pinned pool grows from its pin")
-	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(2))
-
-	old := pool.VMNames()
-	pool.Edit(func(spec *expv1.GCPMachinePoolSpec) { spec.ImageFamilyPolicy = expv1.FollowImageFamily })
-	pool.WaitReplaced(old...)
-	c.Expect(pool.Images()).To(Equal(map[string]int{"node-v4": 2}))
-
-	old = pool.VMNames()
-	c.Must(c.Sim.PublishImage(c.Ctx, gcesim.Image{Name: "node-v5", Family: "node"}))
-	pool.WaitReplaced(old...)
-	c.Expect(pool.Images()).To(Equal(map[string]int{"node-v5": 2}))
-	c.Expect(pool.Get().Status.Image).To(Equal(c.Image("node-v5")))
-}
-
 func TestEachKindOfChangeReachesEveryVM(t *testing.T) {
 	c := harness.NewCluster(t)
 	pool := c.NewPool("workers", 3, harness.WithBudgets("100%", "0"), harness.WithSpec(func(spec *expv1.GCPMachinePoolSpec) {

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -94,6 +95,41 @@ func TestTemplateWithOurNameButNotOurMarkIsReportedAndLeftAlone(t *testing.T) {
 	pool.Delete()
 	pool.WaitGone()
 	c.Expect(c.Cloud().Templates).To(ConsistOf(bystander))
+}
+
+func TestAbandonedVMIsDeletedOnlyIfItHasOurMark(t *testing.T) {
+	c := harness.NewCluster(t)
+	pool := c.NewPool("workers", 1, harness.InZones("a"), harness.ExternallyManaged())
+	ours, group := pool.VMNames()[0], pool.Groups()[0]
+	groups := harness.Google(c, compute.NewInstanceGroupManagersRESTClient)
+
+	// The pause keeps the provider from putting its own template back too soon.
+	c.SetPaused(true)
+	pool.WaitReason(clusterv1.PausedCondition, clusterv1.PausedReason)
+	makeForeignTemplate(c, "theirs")
+	c.Await(groups.SetInstanceTemplate(c.Ctx, &computepb.SetInstanceTemplateInstanceGroupManagerRequest{
+		Project: c.Project, Zone: group.Zone, InstanceGroupManager: group.Name,
+		InstanceGroupManagersSetInstanceTemplateRequestResource: &computepb.InstanceGroupManagersSetInstanceTemplateRequest{
+			InstanceTemplate: new("global/instanceTemplates/theirs"),
+		},
+	}))
+	theirs := c.AutoscalerAdd(group, 1)[0]
+	c.Eventually(pool.VMs).Should(And(HaveLen(2), HaveEach(HaveField("Status", "RUNNING"))))
+	c.SetPaused(false)
+	c.Eventually(pool.State).Should(HaveField("Machines", HaveLen(2)))
+	pool.WaitSteady()
+
+	c.Await(groups.AbandonInstances(c.Ctx, &computepb.AbandonInstancesInstanceGroupManagerRequest{
+		Project: c.Project, Zone: group.Zone, InstanceGroupManager: group.Name,
+		InstanceGroupManagersAbandonInstancesRequestResource: &computepb.InstanceGroupManagersAbandonInstancesRequest{
+			Instances: []string{"zones/" + group.Zone + "/instances/" + ours, "zones/" + group.Zone + "/instances/" + theirs},
+		},
+	}))
+	pool.Delete()
+
+	c.Eventually(pool.State).Should(HaveField("GCPMachinePool.Name", ""))
+	c.Expect(c.Cloud().VMs).To(ConsistOf(And(HaveField("Name", theirs), HaveField("Status", "RUNNING"))))
+	c.Expect(c.Events()).To(ContainElement(And(ContainSubstring(theirs), ContainSubstring("left running"))))
 }
 
 func TestRunningPoolThatCAPGMadeIsReportedAndLeftAlone(t *testing.T) {

@@ -108,7 +108,7 @@ func TestRepairStopsInAZoneOutageAndWhileBlind(t *testing.T) {
 	c.RestoreWorkload()
 	pool.WaitReason(expv1.ReadyCondition, expv1.RepairStoppedReason)
 
-	release := stallDeletion(t, c, namesExcept(old, sick...)...)
+	release := hookMachines(c, namesExcept(old, sick...)...)
 	pool.SetImage("node-v2")
 	c.Eventually(pool.VMEvents).WithArguments(gcesim.EventDeleted).Should(ConsistOf(sick))
 	release()
@@ -136,7 +136,7 @@ func TestPreemptedVMRejoinsAndIsJudgedAfresh(t *testing.T) {
 	pool.WaitSettled()
 
 	// The rollout stalls on its first VM, and leaves the other two stale and tainted.
-	release := stallDeletion(t, c, pool.VMNames()...)
+	release := hookMachines(c, pool.VMNames()...)
 	pool.SetImage("node-v2")
 	c.Eventually(retirements(pool)).Should(HaveLen(1))
 	going := retirements(pool)()
@@ -177,6 +177,7 @@ func TestEveryWayToDeleteAMachineDrainsAndRefills(t *testing.T) {
 
 	web.SetBudget(3)
 	pool.WaitReplaced(old...)
+	c.Expect(podsLostWithVMs(c)).To(BeEmpty())
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(6))
 	c.Eventually(pool.Nodes).Should(HaveLen(3))
 	web.WaitReady(3)

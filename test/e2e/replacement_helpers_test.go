@@ -7,23 +7,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/test/e2e/harness"
+	"github.com/capg-pools/capg-pools/test/gcesim"
 )
 
 const preDrainHook = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/test"
 
+// patchMachineAnnotation takes the value as JSON, so null removes it. The Machine may have gone.
+func patchMachineAnnotation(c *harness.Cluster, name, key, value string) {
+	patch := client.RawPatch(client.Merge.Type(), []byte(`{"metadata":{"annotations":{"`+key+`":`+value+`}}}`))
+	c.Must(client.IgnoreNotFound(c.Management.Patch(c.Ctx, &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch)))
+}
+
 // hookMachines stops the removal of VMs just before their drain, which freezes a rollout at a known point.
-func hookMachines(c *harness.Cluster, names ...string) {
+func hookMachines(c *harness.Cluster, names ...string) (release func()) {
 	for _, name := range names {
-		harness.Edit(c, name, func(m *clusterv1.Machine) { metav1.SetMetaDataAnnotation(&m.ObjectMeta, preDrainHook, "test") })
+		patchMachineAnnotation(c, name, preDrainHook, `"test"`)
 	}
+	return func() { unhookMachines(c, names...) }
 }
 
 func unhookMachines(c *harness.Cluster, names ...string) {
 	for _, name := range names {
-		harness.Edit(c, name, func(m *clusterv1.Machine) { delete(m.Annotations, preDrainHook) })
+		patchMachineAnnotation(c, name, preDrainHook, "null")
 	}
 }
 
@@ -68,10 +77,11 @@ func softTaintedNodesOf(pool *harness.Pool) []string {
 	})
 }
 
-func vmsPerZone(pool *harness.Pool) map[string]int {
+// zoneCounts counts VMs by the last letter of their zone.
+func zoneCounts(vms []gcesim.VM) map[string]int {
 	counts := map[string]int{}
-	for _, vm := range pool.VMs() {
-		counts[vm.Zone]++
+	for _, vm := range vms {
+		counts[vm.Zone[len(vm.Zone)-1:]]++
 	}
 	return counts
 }

@@ -30,7 +30,7 @@ func TestPoolStaysEvenOverZonesFromZeroAndBack(t *testing.T) {
 	}{{2, []int{1, 1}}, {5, []int{2, 2, 1}}, {3, []int{1, 1, 1}}, {0, nil}} {
 		pool.Scale(step.replicas)
 		pool.WaitSettled()
-		c.Expect(vmsPerZone(pool)).To(ConsistOf(step.perZone), "VMs in each zone at %d replicas", step.replicas)
+		c.Expect(zoneCounts(pool.VMs())).To(ConsistOf(step.perZone), "VMs in each zone at %d replicas", step.replicas)
 		expectProviderIDsPublished(c, pool)
 	}
 

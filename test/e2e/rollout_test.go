@@ -127,7 +127,7 @@ func TestRolloutWithoutSurgeNeedsNoSpareQuota(t *testing.T) {
 func TestRevertKeepsTheRemainingVMsAndLiftsTheirTaint(t *testing.T) {
 	c := harness.NewCluster(t)
 	pool := c.NewPool("workers", 6)
-	old, zones := pool.VMNames(), vmsPerZone(pool)
+	old, zones := pool.VMNames(), zoneCounts(pool.VMs())
 	hookMachines(c, old...)
 
 	pool.SetImage("node-v2")
@@ -147,7 +147,7 @@ func TestRevertKeepsTheRemainingVMsAndLiftsTheirTaint(t *testing.T) {
 	c.Expect(pool.VMNames()).To(ContainElements(kept))
 	c.Expect(pool.Images()).To(Equal(map[string]int{"node-v1": 6}))
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(6 + 2 + 2))
-	c.Expect(vmsPerZone(pool)).To(Equal(zones))
+	c.Expect(zoneCounts(pool.VMs())).To(Equal(zones))
 	c.Expect(softTaintedNodesOf(pool)).To(BeEmpty())
 	c.Expect(pool.Extremes()).To(Equal(observer.Extremes{LowestAvailable: 6, HighestVMs: 7}))
 }

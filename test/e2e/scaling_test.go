@@ -5,9 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/test/e2e/harness"
@@ -24,27 +22,8 @@ func kubectlScale(c *harness.Cluster, pool *harness.Pool, replicas int) {
 	mustKubectl(c, "scale", "machinepool", pool.Name, "--replicas", strconv.Itoa(replicas))
 }
 
-// patchMachineAnnotation takes the value as JSON, so null removes it. The Machine may have gone.
-func patchMachineAnnotation(c *harness.Cluster, name, key, value string) {
-	patch := client.RawPatch(client.Merge.Type(), []byte(`{"metadata":{"annotations":{"`+key+`":`+value+`}}}`))
-	c.Must(client.IgnoreNotFound(c.Management.Patch(c.Ctx, &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch)))
-}
-
 func markForScaleDown(c *harness.Cluster, name string) {
 	patchMachineAnnotation(c, name, clusterv1.DeleteMachineAnnotation, `"yes"`)
-}
-
-// stallDeletion is hookMachines for a test in which some of the Machines go before the hooks do.
-func stallDeletion(t *testing.T, c *harness.Cluster, names ...string) (release func()) {
-	set := func(value string) {
-		for _, name := range names {
-			patchMachineAnnotation(c, name, preDrainHook, value)
-		}
-	}
-	set(`"test"`)
-	release = func() { set("null") }
-	t.Cleanup(release)
-	return release
 }
 
 // retirements polls why each of the pool's VMs is going.
@@ -58,15 +37,6 @@ func retirements(pool *harness.Pool) func() map[string]expv1.RetireReason {
 		}
 		return reasons
 	}
-}
-
-// zoneCounts counts VMs by the last letter of their zone.
-func zoneCounts(vms []gcesim.VM) map[string]int {
-	counts := map[string]int{}
-	for _, vm := range vms {
-		counts[vm.Zone[len(vm.Zone)-1:]]++
-	}
-	return counts
 }
 
 func TestScaleDownTakesTheMarkedVMThenStaleOnes(t *testing.T) {
@@ -84,7 +54,7 @@ func TestScaleDownTakesTheMarkedVMThenStaleOnes(t *testing.T) {
 	c.Expect(pool.VMNames()).To(Equal(old))
 
 	// The rollout stalls with one VM going, three stale and one current.
-	release := stallDeletion(t, c, old...)
+	release := hookMachines(c, old...)
 	pool.SetImage("node-v2")
 	c.Eventually(retirements(pool)).Should(ConsistOf(expv1.RetiredStale))
 	current := namesExcept(pool.VMNames(), old...)[0]
@@ -108,7 +78,7 @@ func TestScaleDownCountsAVMThatIsStuckDeleting(t *testing.T) {
 	c := harness.NewCluster(t)
 	pool := c.NewPool("workers", 5, harness.InZones("a"), harness.WithBudgets("0", "1"))
 	stuck, healthy := pool.VMNames()[0], pool.VMNames()[1:]
-	release := stallDeletion(t, c, stuck)
+	release := hookMachines(c, stuck)
 	mustKubectl(c, "delete", "machine", stuck, "--wait=false")
 	pool.WaitReason(expv1.ReadyCondition, expv1.ScalingReason, stuck, "hook")
 

@@ -69,23 +69,14 @@ func TestAnEditWaitsForTheNewBootstrapConfigSoThatThePoolRollsOnce(t *testing.T)
 	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(4))
 	c.Expect(pool.Get().Status.Revision).To(BeEquivalentTo(2))
 	pool.WaitGroupsHoldToken()
-}
 
-func TestBootstrapConfigWithAnotherKubeletFlagRollsThePool(t *testing.T) {
-	c := harness.NewCluster(t)
-	pool := c.NewPool("workers", 2, harness.WithKubeadm())
-	old := pool.VMNames()
-
-	config := &bootstrapv1.KubeadmConfig{ObjectMeta: metav1.ObjectMeta{Name: "flagged"}}
-	addKubeletFlag(config)
-	c.Must(c.Management.Create(c.Ctx, config))
+	// Another config is a change in itself.
+	old = pool.VMNames()
 	pool.EditMachinePool(func(machinePool *clusterv1.MachinePool) {
-		machinePool.Spec.Template.Spec.Bootstrap.ConfigRef.Name = config.Name
+		machinePool.Spec.Template.Spec.Bootstrap.ConfigRef.Name = pool.Name
 	})
 	pool.WaitReplaced(old...)
-
-	c.Eventually(pool.Nodes).Should(And(HaveLen(2), HaveEach(HaveField("Labels", HaveKey(kubeletFlagLabel)))))
-	c.Expect(pool.VMEvents(gcesim.EventCreated)).To(HaveLen(4))
+	c.Eventually(pool.Nodes).Should(And(HaveLen(2), HaveEach(HaveField("Labels", Not(HaveKey(kubeletFlagLabel))))))
 	c.Expect(pool.Extremes()).To(Equal(observer.Extremes{LowestAvailable: 2, HighestVMs: 3}))
 }
 

@@ -49,7 +49,7 @@ func TestReplacementWaitsForItsWindow(t *testing.T) {
 
 	opening = timeInWindowZone(c).Add(time.Minute + harness.PollInterval).Truncate(time.Minute)
 	pool.Edit(func(spec *expv1.GCPMachinePoolSpec) {
-		spec.Strategy.Windows = append(windows, expv1.Window{
+		spec.Strategy.Windows = append(spec.Strategy.Windows, expv1.Window{
 			Schedule: fmt.Sprintf("%d %d * * %d", opening.Minute(), opening.Hour(), opening.Weekday()), Duration: "2h", TimeZone: windowZone,
 		})
 	})

@@ -39,7 +39,7 @@ func insertInstance(c *call, request *compute.Instance) (*change, error) {
 		return nil, err
 	}
 	if err := c.checkCapacity(c.scope); err != nil {
-		return &change{err: err}, nil
+		return failInOperation(err)
 	}
 	return &change{takes: c.BootTime, apply: func() { c.addVM(c.target(), c.entry.UserAgent, membership{}).build(b) }}, nil
 }
@@ -66,7 +66,7 @@ func startInstance(c *call, instance *compute.Instance, _ *noBody) (*change, err
 		return &change{}, nil
 	}
 	if err := c.checkCapacity(c.scope); err != nil {
-		return &change{err: err}, nil
+		return failInOperation(err)
 	}
 	return &change{takes: c.BootTime, apply: v.boot}, nil
 }

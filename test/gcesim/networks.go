@@ -121,7 +121,7 @@ func deleteNetwork(c *call, network *compute.Network) (*change, error) {
 		}
 	}
 	if err := cmp.Or(c.checkUnused(c.target(), own...), err); err != nil {
-		return &change{err: err}, nil
+		return failInOperation(err)
 	}
 	return &change{deletes: true, finish: func() {
 		for _, at := range own {

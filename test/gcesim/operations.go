@@ -31,6 +31,9 @@ type change struct {
 	warnings []string
 }
 
+// failInOperation accepts a write, and fails its operation.
+func failInOperation(err error) (*change, error) { return &change{err: err}, nil }
+
 // attempt is what a requestId was first used for.
 type attempt struct {
 	operation string
@@ -61,7 +64,8 @@ func (c *call) write(injected error) (*compute.Operation, error) {
 	if err == nil {
 		err = injected
 	}
-	if err != nil {
+	doomed := err != nil
+	if doomed {
 		planned = &change{err: err}
 	}
 	operation := c.startOperation(planned.resource)
@@ -69,7 +73,7 @@ func (c *call) write(injected error) (*compute.Operation, error) {
 	if planned.err != nil {
 		c.entry.Error = planned.err.Error()
 	}
-	if !c.switches[LateEffects] || err != nil {
+	if !c.switches[LateEffects] || doomed {
 		c.carryOut(operation, planned, c.OperationTime+c.slow)
 		return operation, nil
 	}

@@ -189,7 +189,7 @@ func (r *rig) raw(verb, at, body string, into any) error {
 	if err != nil {
 		return err
 	}
-	defer googleapi.CloseBody(response)
+	defer func() { _ = response.Body.Close() }()
 	if err := googleapi.CheckResponse(response); err != nil {
 		return err
 	}

@@ -164,7 +164,7 @@ spec:
                     x-kubernetes-validations:
                     - fieldPath: .ipAddress
                       message: must be an IP address
-                      rule: self.?ipAddress.orValue('') == '' || isIP(self.ipAddress)
+                      rule: self.?ipAddress.orValue("") == "" || isIP(self.ipAddress)
                   loadBalancerType:
                     description: loadBalancerType selects the load balancers. The
                       default is External.
@@ -178,7 +178,7 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .internalLoadBalancer
                   message: needs loadBalancerType Internal or InternalExternal
-                  rule: '!has(self.internalLoadBalancer) || self.?loadBalancerType.orValue('''')
+                  rule: '!has(self.internalLoadBalancer) || self.?loadBalancerType.orValue("")
                     in [''Internal'', ''InternalExternal'']'
               network:
                 description: network describes the VPC network, its subnets and its
@@ -347,7 +347,7 @@ spec:
                               > 0)
                           - fieldPath: .sourceTags
                             message: applies only to Ingress rules
-                            rule: self.?direction.orValue('') != 'Egress' || size(self.?sourceTags.orValue([]))
+                            rule: self.?direction.orValue("") != 'Egress' || size(self.?sourceTags.orValue([]))
                               == 0
                         maxItems: 50
                         type: array
@@ -456,7 +456,7 @@ spec:
                       x-kubernetes-validations:
                       - fieldPath: .cidrBlock
                         message: must be a range such as 10.0.0.0/20
-                        rule: self.?cidrBlock.orValue('') == '' || isCIDR(self.cidrBlock)
+                        rule: self.?cidrBlock.orValue("") == "" || isCIDR(self.cidrBlock)
                     maxItems: 50
                     type: array
                     x-kubernetes-list-type: atomic
@@ -594,12 +594,12 @@ spec:
             - fieldPath: .network.firewall.firewallRules
               message: firewall rules of a Shared VPC belong to its host project;
                 create them there
-              rule: self.?network.?hostProject.orValue('') in ['', self.project] ||
+              rule: self.?network.?hostProject.orValue("") in ["", self.project] ||
                 size(self.?network.?firewall.?firewallRules.orValue([])) == 0
             - fieldPath: .controlPlaneEndpoint.port
               message: an internal load balancer cannot translate ports, so this must
                 equal network.loadBalancerBackendPort (6443 by default)
-              rule: self.?loadBalancer.?loadBalancerType.orValue('') != 'Internal'
+              rule: self.?loadBalancer.?loadBalancerType.orValue("") != 'Internal'
                 || self.?controlPlaneEndpoint.?port.orValue(0) in [0, self.?network.?loadBalancerBackendPort.orValue(6443)]
           status:
             description: status is the observed state.

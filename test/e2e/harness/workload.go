@@ -67,7 +67,7 @@ func (p *Pool) RunDaemonSet(name string) *App {
 // ReadyPods returns the pods that are Ready and not terminating.
 func (a *App) ReadyPods() []corev1.Pod {
 	a.c.t.Helper()
-	pods, err := a.c.Cluster.ReadyPods(a.c.Ctx, a.c.Workload, a.Name)
+	pods, err := a.c.ReadyPods(a.c.Ctx, a.c.Workload, a.Name)
 	a.c.Must(err)
 	return pods
 }
