@@ -64,8 +64,7 @@ func (c *call) write(injected error) (*compute.Operation, error) {
 	if err == nil {
 		err = injected
 	}
-	doomed := err != nil
-	if doomed {
+	if err != nil {
 		planned = &change{err: err}
 	}
 	operation := c.startOperation(planned.resource)
@@ -73,9 +72,9 @@ func (c *call) write(injected error) (*compute.Operation, error) {
 	if planned.err != nil {
 		c.entry.Error = planned.err.Error()
 	}
-	if !c.switches[LateEffects] || doomed {
+	if !c.switches[LateEffects] || err != nil {
 		c.carryOut(operation, planned, c.OperationTime+c.slow)
-		return operation, nil
+		return operation, nil //nolint:nilerr // The operation carries the error.
 	}
 	c.after(c.OperationTime, func() {
 		// The world has moved on since the write was checked, but the journal's entry must not.
