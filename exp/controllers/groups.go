@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/services/instancegroups"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
@@ -12,6 +14,11 @@ import (
 	"github.com/capg-pools/capg-pools/internal/diff"
 	"github.com/capg-pools/capg-pools/internal/revision"
 )
+
+// groupReference tells events about groups apart. The recorder would otherwise keep only the first one's message.
+func (p *pass) groupReference(zone string) *corev1.ObjectReference {
+	return &corev1.ObjectReference{Kind: "InstanceGroupManager", Name: p.Names().Group(zone)}
+}
 
 // groupTask is the key of every write to a group itself, so that they happen one at a time.
 func (p *pass) groupTask(zone string) string { return "group " + p.Names().Group(zone) }
@@ -108,7 +115,7 @@ func (p *pass) createGroup(ctx context.Context, zone, template string) error {
 	return p.pursue(p.groupTask(zone), p.groupWrite(zone, func() (gce.Operation, error) {
 		op, err := p.groups(zone).Create(ctx, template)
 		if err == nil {
-			p.event(ctx, eventNormal, nil, "CreatingGroup", "Creating group %s in %s", p.Names().Group(zone), zone)
+			p.event(ctx, eventNormal, p.groupReference(zone), "CreatingGroup", "Creating group %s in %s", p.Names().Group(zone), zone)
 		}
 		return op, err
 	}, gce.IsAlreadyExists))
@@ -126,7 +133,7 @@ func (p *pass) deleteEmptyGroup(ctx context.Context, zone string) error {
 	return p.pursue(key, p.groupWrite(zone, func() (gce.Operation, error) {
 		op, err := p.groups(zone).Delete(ctx)
 		if err == nil {
-			p.event(ctx, eventNormal, nil, "DeletingGroup", "Deleting group %s in %s", p.Names().Group(zone), zone)
+			p.event(ctx, eventNormal, p.groupReference(zone), "DeletingGroup", "Deleting group %s in %s", p.Names().Group(zone), zone)
 		}
 		return op, err
 	}, gce.IsNotFound))

@@ -95,7 +95,7 @@ func TestRolloutDrainsWithoutAControlPlaneMachine(t *testing.T) {
 	web := pool.RunWorkload("web", 1, 0)
 	old := pool.VMNames()[0]
 	pod := podRunningOn(c, web, old)
-	c.Must(c.Management.Status().Patch(c.Ctx, sandbox.ControlPlane(c.Namespace, c.Name),
+	c.Must(c.Management.Patch(c.Ctx, sandbox.ControlPlane(c.Namespace, c.Name),
 		client.RawPatch(client.Merge.Type(), []byte(`{"status":{"externalManagedControlPlane":false}}`))))
 
 	pool.SetImage("node-v2")

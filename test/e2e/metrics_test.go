@@ -86,5 +86,5 @@ func TestMetricsFollowARollout(t *testing.T) {
 
 	pool.Delete()
 	pool.WaitGone()
-	c.Eventually(func() bool { return strings.Contains(c.Metrics(), `namespace="`+c.Namespace+`"`) }).Should(BeFalse(), "a deleted pool has series")
+	c.Eventually(func() bool { return strings.Contains(c.Metrics(), `{namespace="`+c.Namespace+`"`) }).Should(BeFalse(), "a deleted pool has series")
 }

@@ -21,6 +21,7 @@ func TestObserverCatchesACarelessProvider(t *testing.T) {
 	c.Excuse(observer.ExactlyOnce, "that Machine has to be made up for")
 	c.Excuse(observer.Secrets, "the test publishes bootstrap data")
 	pool := c.NewPool("workers", 1)
+	c.Eventually(c.Events).Should(ContainElements(HaveSuffix("-a in us-central1-a"), HaveSuffix("-b in us-central1-b"), HaveSuffix("-c in us-central1-c")))
 	c.ExpectRest(2 * harness.PollInterval)
 	c.Expect(c.Observer.Violations(c.Ctx)).To(BeEmpty())
 

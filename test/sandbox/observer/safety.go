@@ -119,7 +119,8 @@ func (v *vm) hadNoReasonToGo(end time.Time) bool {
 type ownership struct {
 	// inserted is keyed by collection and name, such as instanceTemplates/t1.
 	inserted sets.Set[string]
-	vms      sets.Set[string]
+	// vms includes what others add to the manager's groups, for as long as it is a member. requested does not.
+	vms, requested sets.Set[string]
 }
 
 func resourceOf(e gcesim.Entry) string {
@@ -130,9 +131,12 @@ func resourceOf(e gcesim.Entry) string {
 
 func (o ownership) follow(e gcesim.Entry) {
 	switch {
-	case e.Event == gcesim.EventCreated && (isManager(e.UserAgent) || o.inserted.Has("instanceGroupManagers/"+e.Group)):
+	case e.Event == gcesim.EventCreated && isManager(e.UserAgent):
 		o.vms.Insert(e.Name)
-	case e.Event == gcesim.EventCreated, e.Event == gcesim.EventAbandoned:
+		o.requested.Insert(e.Name)
+	case e.Event == gcesim.EventCreated && o.inserted.Has("instanceGroupManagers/"+e.Group):
+		o.vms.Insert(e.Name)
+	case e.Event == gcesim.EventCreated, e.Event == gcesim.EventAbandoned && !o.requested.Has(e.Name):
 		o.vms.Delete(e.Name)
 	case e.Applied && strings.HasSuffix(e.Method, ".insert") && isManager(e.UserAgent):
 		o.inserted.Insert(resourceOf(e))
@@ -151,7 +155,7 @@ func (o ownership) owns(resource string) bool {
 }
 
 func (r *review) checkOwnership() ownership {
-	o := ownership{inserted: sets.New[string](), vms: sets.New[string]()}
+	o := ownership{inserted: sets.New[string](), vms: sets.New[string](), requested: sets.New[string]()}
 	for _, e := range r.journal {
 		o.follow(e)
 		if e.Applied && isManager(e.UserAgent) && !o.owns(resourceOf(e)) {
