@@ -119,7 +119,9 @@ var upsets = []change{
 		},
 	},
 	{
-		name: "scale down", writes: union(removing, []write{patchPool}), needs: ownSize,
+		name: "scale down", needs: ownSize,
+		// After enough crashes, the VM is gone before its own status has said that it is going.
+		writes: []write{deleteMachine, deleteInstances, patchPoolMachine, patchPoolStatus, patchPool},
 		do: func(r *run) {
 			r.pool.Scale(r.plan.shape.replicas - 1)
 			r.converge("node-v2", r.size()-1)
