@@ -10,6 +10,7 @@ TOOLS := bin/tools
 # Compiler flags stay at their defaults, so that builds and tests share one cache.
 GO_BUILD := go build -buildvcs=false -ldflags='-s -w'
 GO_TEST := go test -ldflags='-s -w'
+UNIT_PACKAGES = $(shell go list -buildvcs=false ./... | grep -v -e '/test/e2e$$' -e '/test/bench$$')
 CAPI_DIR = $(shell go mod download sigs.k8s.io/cluster-api && go list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)
 
 KUBERNETES_TOOLS := kube-apiserver kube-controller-manager kube-scheduler kubectl
@@ -57,7 +58,11 @@ test: test-unit test-e2e ## Run the unit tests, then the end-to-end tests.
 
 .PHONY: test-unit
 test-unit: tools ## Run the tests that need no sandbox.
-	KUBEBUILDER_ASSETS='$(abspath $(TOOLS))' $(GO_TEST) $$(go list -buildvcs=false ./... | grep -v -e '/test/e2e$$' -e '/test/bench$$')
+	KUBEBUILDER_ASSETS='$(abspath $(TOOLS))' $(GO_TEST) $(UNIT_PACKAGES)
+
+.PHONY: test-race
+test-race: tools ## Run the same under the race detector, which needs a C compiler.
+	KUBEBUILDER_ASSETS='$(abspath $(TOOLS))' $(GO_TEST) -race -timeout=30m $(UNIT_PACKAGES)
 
 .PHONY: test-e2e
 test-e2e: tools build ## Run the end-to-end tests in one sandbox.
