@@ -10,6 +10,8 @@ TOOLS := bin/tools
 # Compiler flags stay at their defaults, so that builds and tests share one cache.
 GO_BUILD := go build -buildvcs=false -ldflags='-s -w'
 GO_TEST := go test -ldflags='-s -w'
+# golangci-lint caches findings by content but with absolute paths. Replayed at another path, they miss their nolint comments.
+LINT_CACHE = $(CURDIR)/bin/lint-cache/$(firstword $(shell pwd | cksum))
 UNIT_PACKAGES = $(shell go list -buildvcs=false ./... | grep -v -e '/test/e2e$$' -e '/test/bench$$')
 CAPI_DIR = $(shell go mod download sigs.k8s.io/cluster-api && go list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)
 
@@ -77,7 +79,7 @@ generate: $(TOOLS)/controller-gen ## Rewrite deepcopy code, CRDs, RBAC and webho
 
 .PHONY: lint
 lint: $(TOOLS)/golangci-lint ## Run the linters.
-	$(TOOLS)/golangci-lint run
+	GOLANGCI_LINT_CACHE='$(LINT_CACHE)' $(TOOLS)/golangci-lint run
 
 .PHONY: clean
 clean: ## Remove everything built, tools included.
