@@ -14,6 +14,7 @@ import (
 
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
+	"github.com/capg-pools/capg-pools/internal/names"
 	"github.com/capg-pools/capg-pools/test/gcesim"
 )
 
@@ -459,6 +460,24 @@ func TestGCPClusterDeletion(t *testing.T) {
 		f.delete()
 		f.await(clusterv1.DeletingCondition, infrav1.ClusterComputeErrorReason, "reading firewall rule allow-demo-cluster")
 		f.Expect(f.sim.ClearFaults(f.ctx)).To(Succeed())
+		f.awaitGone()
+		f.Expect(f.resources()).To(BeEmpty())
+	})
+
+	t.Run("removes what appears late, if it was never provisioned", func(t *testing.T) {
+		t.Parallel()
+		f := newClusterFixture(t)
+		f.Expect(f.sim.AddFault(f.ctx, gcesim.Fault{Method: "compute.networks.insert", Status: http.StatusForbidden})).To(Succeed())
+		f.create(withoutLoadBalancer, func(spec *infrav1.GCPClusterSpec) { spec.Network.Name = "late" })
+		f.await(clusterv1.ReadyCondition, infrav1.ClusterComputeErrorReason, "network")
+		f.delete()
+		f.await(clusterv1.DeletingCondition, infrav1.ClusterWaitingForComputeReason, "in case")
+
+		// This stands for a request by a manager that has died since.
+		f.Expect(f.sim.ClearFaults(f.ctx)).To(Succeed())
+		f.byHand(f.compute.Networks.Insert(f.ctx, &computepb.InsertNetworkRequest{Project: f.project, NetworkResource: &computepb.Network{
+			Name: new("late"), AutoCreateSubnetworks: new(false), Description: new(names.Cluster{Namespace: f.project, Name: "demo"}.Mark()),
+		}}))
 		f.awaitGone()
 		f.Expect(f.resources()).To(BeEmpty())
 	})

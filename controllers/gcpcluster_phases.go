@@ -10,6 +10,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -73,11 +74,15 @@ func (r *GCPClusterReconciler) reconcileDelete(ctx context.Context, gcpCluster *
 		return obstacle, nil
 	}
 
+	unsure := !ptr.Deref(gcpCluster.Status.Initialization.Provisioned, false) && createMayLand(gcpCluster)
 	pass := r.begin(ctx, clients, clusterName, gcpCluster)
 	loadbalancers.Delete(ctx, pass, zones)
 	otherRules := firewalls.Delete(ctx, pass)
 	if pass.Clear() {
 		networks.Delete(ctx, pass, otherRules)
+	}
+	if pass.Clear() && unsure {
+		pass.Report(infrav1.ClusterWaitingForComputeReason, "waiting up to %s in case a resource is still being created", lateCreateWindow)
 	}
 	obstacle.reason, obstacle.message = pass.Obstacle()
 	return obstacle, nil

@@ -15,6 +15,7 @@ import (
 	infrav1 "github.com/capg-pools/capg-pools/api/v1beta1"
 	"github.com/capg-pools/capg-pools/cloud/gce"
 	"github.com/capg-pools/capg-pools/cloud/services/instances"
+	"github.com/capg-pools/capg-pools/internal/names"
 	"github.com/capg-pools/capg-pools/test/gcesim"
 )
 
@@ -172,15 +173,7 @@ func TestALostVMIsReportedAndNotCreatedAgain(t *testing.T) {
 
 func TestAVMWithoutOurMarkIsLeftAlone(t *testing.T) {
 	f := newMachineFixture(t)
-	f.finish(instances.Create(f.ctx, f.compute, machineZone, &computepb.Instance{
-		Name: new("vm"), Description: new("capg-pools:machine=elsewhere/demo/vm"),
-		MachineType:       new("zones/" + machineZone + "/machineTypes/e2-medium"),
-		Labels:            map[string]string{"capg-cluster-demo": "owned", "capg-role": "node"},
-		NetworkInterfaces: []*computepb.NetworkInterface{{Network: new("global/networks/default")}},
-		Disks: []*computepb.AttachedDisk{{
-			Boot: new(true), InitializeParams: &computepb.AttachedDiskInitializeParams{SourceImage: new("global/images/node-v1")},
-		}},
-	}))
+	f.createVMByHand("capg-pools:machine=elsewhere/demo/vm")
 	f.start()
 	f.await(clusterv1.ReadyCondition, infrav1.MachineNotOwnedReason)
 	f.Expect(f.gcpMachine.Spec.ProviderID).To(BeEmpty())
@@ -215,6 +208,20 @@ func TestAMachineDeletedInMidCreationAndWithoutOwnersLeavesNothing(t *testing.T)
 	f.Expect(k8s.Delete(f.ctx, f.cluster)).To(Succeed())
 	f.deleteAndAwait()
 	f.Expect(f.state().Resources).To(BeEmpty())
+}
+
+func TestAVMThatAppearsAfterItsMachineWasDeletedIsRemoved(t *testing.T) {
+	f := newMachineFixture(t)
+	f.machine.Spec.Bootstrap.DataSecretName = new("absent")
+	f.start()
+	f.await(clusterv1.ReadyCondition, infrav1.MachineWaitingForBootstrapDataReason)
+	f.Expect(k8s.Delete(f.ctx, f.gcpMachine)).To(Succeed())
+	f.Expect(f.await(clusterv1.ReadyCondition, infrav1.MachineDeletingReason)).To(ContainSubstring("in case"))
+
+	// This stands for a request by a manager that has died since.
+	f.createVMByHand(names.Machine{Namespace: f.gcpMachine.Namespace, Cluster: "demo", Name: "vm"}.Mark())
+	f.awaitGone()
+	f.Expect(f.writes()).To(Equal([]string{"compute.instances.insert", "compute.instances.delete"}))
 }
 
 func TestAMissingGCPClusterSticksNoMachineFinalizer(t *testing.T) {

@@ -175,3 +175,15 @@ func (f *machineFixture) finish(operation gce.Operation, err error) {
 	f.Expect(err).WithOffset(1).NotTo(HaveOccurred())
 	f.Eventually(f.compute.Poll).WithArguments(f.ctx, operation).Should(BeTrue())
 }
+
+func (f *machineFixture) createVMByHand(description string) {
+	f.finish(instances.Create(f.ctx, f.compute, machineZone, &computepb.Instance{
+		Name: new("vm"), Description: &description,
+		MachineType:       new("zones/" + machineZone + "/machineTypes/e2-medium"),
+		Labels:            map[string]string{"capg-cluster-demo": "owned", "capg-role": "node"},
+		NetworkInterfaces: []*computepb.NetworkInterface{{Network: new("global/networks/default")}},
+		Disks: []*computepb.AttachedDisk{{
+			Boot: new(true), InitializeParams: &computepb.AttachedDiskInitializeParams{SourceImage: new("global/images/node-v1")},
+		}},
+	}))
+}
