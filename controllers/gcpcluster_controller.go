@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/paused"
-	"sigs.k8s.io/cluster-api/util/predicates"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,7 +64,6 @@ type clusterObstacle struct{ reason, message string }
 func (r *GCPClusterReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
 	r.pollInterval = cmp.Or(r.pollInterval, defaultClusterPollInterval)
 	options.RateLimiter = workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](r.pollInterval/4, pollsPerRetry*r.pollInterval)
-	log := ctrl.LoggerFrom(ctx).WithValues("controller", "gcpcluster")
 	toGCPCluster := util.ClusterToInfrastructureMapFunc(ctx, infrav1.GroupVersion.WithKind("GCPCluster"), mgr.GetClient(), &infrav1.GCPCluster{})
 
 	return ctrl.NewControllerManagedBy(mgr).
@@ -73,7 +71,6 @@ func (r *GCPClusterReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Ma
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(toGCPCluster),
 			// Creation counts, because the cache may see an owner reference before it sees the owner.
 			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WithEventFilter(predicates.ResourceHasFilterLabel(mgr.GetScheme(), log, r.WatchFilterValue)).
 		WithOptions(options).
 		Complete(r)
 }
@@ -88,7 +85,7 @@ func (r *GCPClusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	deleting := !gcpCluster.DeletionTimestamp.IsZero()
-	if deleting && !controllerutil.ContainsFinalizer(gcpCluster, infrav1.ClusterFinalizer) {
+	if filteredOut(gcpCluster, r.WatchFilterValue) || deleting && !controllerutil.ContainsFinalizer(gcpCluster, infrav1.ClusterFinalizer) {
 		return ctrl.Result{}, nil
 	}
 	if annotations.IsExternallyManaged(gcpCluster) {

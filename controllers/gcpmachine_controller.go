@@ -58,7 +58,6 @@ func (r *GCPMachineReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Ma
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&infrav1.GCPMachine{}).
 		WithOptions(options).
-		WithEventFilter(predicates.ResourceHasFilterLabel(mgr.GetScheme(), log, r.WatchFilterValue)).
 		Watches(&clusterv1.Machine{},
 			handler.EnqueueRequestsFromMapFunc(util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("GCPMachine"))),
 			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -94,6 +93,9 @@ func (r *GCPMachineReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 			r.diffs.Log(ctx, machineResource(req.NamespacedName), nil)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if filteredOut(gcpMachine, r.WatchFilterValue) {
+		return ctrl.Result{}, nil
 	}
 	p := &machinePass{GCPMachineReconciler: r, key: req.NamespacedName, gcpMachine: gcpMachine}
 	if err := p.findOwners(ctx); err != nil {
