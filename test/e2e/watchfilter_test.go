@@ -12,6 +12,7 @@ import (
 	expv1 "github.com/capg-pools/capg-pools/exp/api/v1beta1"
 	"github.com/capg-pools/capg-pools/test/e2e/harness"
 	"github.com/capg-pools/capg-pools/test/sandbox"
+	"github.com/capg-pools/capg-pools/test/sandbox/observer"
 )
 
 func TestWatchFilterLeavesOtherManagersObjectsAlone(t *testing.T) {
@@ -22,6 +23,7 @@ func TestWatchFilterLeavesOtherManagersObjectsAlone(t *testing.T) {
 		give(&o.Cluster.ObjectMeta, "ours")
 		give(&o.GCPCluster.ObjectMeta, "ours")
 	}))
+	c.Excuse(observer.NoSilentWait, "no manager runs for the pool labelled theirs")
 	poolOf := func(manager string) *harness.Pool {
 		return c.CreatePool(manager, 1, func(o *harness.PoolObjects) { give(&o.GCPMachinePool.ObjectMeta, manager) })
 	}
