@@ -50,6 +50,7 @@ type GCPClusterReconciler struct {
 	pollInterval time.Duration
 
 	memories sync.Map // client.ObjectKey -> *converge.Memory
+	late     lateCreates
 }
 
 // clusterObstacle is why a GCPCluster is not ready, or not gone. The zero value is none.
@@ -81,6 +82,7 @@ func (r *GCPClusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	if err := r.Client.Get(ctx, req.NamespacedName, gcpCluster); err != nil {
 		if apierrors.IsNotFound(err) {
 			r.memories.Delete(req.NamespacedName)
+			r.late.forget(req.NamespacedName)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}

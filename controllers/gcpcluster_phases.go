@@ -74,7 +74,7 @@ func (r *GCPClusterReconciler) reconcileDelete(ctx context.Context, gcpCluster *
 		return obstacle, nil
 	}
 
-	unsure := !ptr.Deref(gcpCluster.Status.Initialization.Provisioned, false) && createMayLand(gcpCluster)
+	unsure := !ptr.Deref(gcpCluster.Status.Initialization.Provisioned, false) && r.late.mayLand(gcpCluster)
 	pass := r.begin(ctx, clients, clusterName, gcpCluster)
 	loadbalancers.Delete(ctx, pass, zones)
 	otherRules := firewalls.Delete(ctx, pass)
@@ -82,7 +82,7 @@ func (r *GCPClusterReconciler) reconcileDelete(ctx context.Context, gcpCluster *
 		networks.Delete(ctx, pass, otherRules)
 	}
 	if pass.Clear() && unsure {
-		pass.Report(infrav1.ClusterWaitingForComputeReason, "waiting up to %s in case a resource is still being created", lateCreateWindow)
+		pass.Report(infrav1.ClusterWaitingForComputeReason, "waiting briefly in case a resource is still being created")
 	}
 	obstacle.reason, obstacle.message = pass.Obstacle()
 	return obstacle, nil

@@ -49,6 +49,7 @@ type GCPMachineReconciler struct {
 	// every write is safe to repeat.
 	writes sync.Map
 	diffs  diff.Once
+	late   lateCreates
 }
 
 // SetupWithManager starts the controller with mgr.
@@ -90,6 +91,7 @@ func (r *GCPMachineReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	if err := r.Client.Get(ctx, req.NamespacedName, gcpMachine); err != nil {
 		if apierrors.IsNotFound(err) {
 			r.writes.Delete(req.NamespacedName)
+			r.late.forget(req.NamespacedName)
 			r.diffs.Log(ctx, machineResource(req.NamespacedName), nil)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)

@@ -224,7 +224,7 @@ func (p *machinePass) delete(ctx context.Context) error {
 	case p.gcpCluster == nil:
 		log.Info("Leaving any VM behind: without a GCPCluster its project and credentials are unknown", "vm", p.names.Instance(), "zone", p.zone())
 	default:
-		unsure := p.gcpMachine.Spec.ProviderID == "" && createMayLand(p.gcpMachine)
+		unsure := p.gcpMachine.Spec.ProviderID == "" && p.late.mayLand(p.gcpMachine)
 		vm, err := p.observe(ctx)
 		if err != nil {
 			return err
@@ -236,7 +236,7 @@ func (p *machinePass) delete(ctx context.Context) error {
 		if vm != nil {
 			log.Info("Leaving a VM that lacks this machine's mark", "providerID", p.id.String())
 		} else if unsure {
-			return p.poll(infrav1.MachineDeletingReason, "waiting up to %s in case VM %s is still being created", lateCreateWindow, p.id)
+			return p.poll(infrav1.MachineDeletingReason, "waiting briefly in case VM %s is still being created", p.id)
 		}
 	}
 	controllerutil.RemoveFinalizer(p.gcpMachine, infrav1.MachineFinalizer)

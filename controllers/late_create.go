@@ -1,16 +1,40 @@
 package controllers
 
 import (
+	"cmp"
+	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// lateCreateWindow is the longest that a resource is taken to stay unseen after Compute Engine accepted its creation.
-const lateCreateWindow = 15 * time.Second
+// defaultLateCreateWindow is the longest that a resource is taken to stay unseen after Compute Engine accepted its creation.
+const defaultLateCreateWindow = 15 * time.Second
 
-// createMayLand reports whether a resource that was asked for just before obj's deletion could still be unseen.
-// It goes by the clock, because a manager that died took the operation's name with it. Ask before reading Compute.
-func createMayLand(obj client.Object) bool {
-	return time.Since(obj.GetDeletionTimestamp().Time) < lateCreateWindow
+// lateCreates times the wait for a creation whose operation is unknown, as after a lost reply or a manager's death.
+// The wait starts with this process's first pass over the deletion, because a slower pass may write after the deletion itself.
+type lateCreates struct {
+	// window replaces the default when set.
+	window    time.Duration
+	deletions sync.Map // client.ObjectKey -> seenDeletion
 }
+
+type seenDeletion struct {
+	object types.UID
+	at     time.Time
+}
+
+// mayLand reports whether a resource of the deleted obj could still be unseen. Ask before reading Compute.
+func (l *lateCreates) mayLand(obj client.Object) bool {
+	key := client.ObjectKeyFromObject(obj)
+	stored, _ := l.deletions.Load(key)
+	seen, _ := stored.(seenDeletion)
+	if seen.object != obj.GetUID() {
+		seen = seenDeletion{object: obj.GetUID(), at: time.Now()}
+		l.deletions.Store(key, seen)
+	}
+	return time.Since(seen.at) < cmp.Or(l.window, defaultLateCreateWindow)
+}
+
+func (l *lateCreates) forget(key client.ObjectKey) { l.deletions.Delete(key) }

@@ -158,6 +158,7 @@ func newTestManager(ctx context.Context, env *envtest.Environment) (ctrl.Manager
 	const poll = 50 * time.Millisecond
 	clusters := &GCPClusterReconciler{Client: mgr.GetClient(), Compute: factory, pollInterval: poll}
 	machines := &GCPMachineReconciler{Client: mgr.GetClient(), Compute: factory, pollInterval: poll, retryInterval: 4 * poll}
+	clusters.late.window, machines.late.window = 5*time.Second, 5*time.Second
 	options := controller.Options{MaxConcurrentReconciles: 4}
 	return mgr, errors.Join(clusters.SetupWithManager(ctx, mgr, options), machines.SetupWithManager(ctx, mgr, options))
 }

@@ -20,7 +20,7 @@ const (
 	ClusterInvalidSpecReason = "InvalidSpec"
 	// ClusterForeignResourceReason means that a cloud resource has a name the cluster needs, but not its mark.
 	ClusterForeignResourceReason = "ForeignResource"
-	// ClusterWaitingForComputeReason means that Compute Engine is still working on a change.
+	// ClusterWaitingForComputeReason means that Compute Engine is, or may be, still working on a change.
 	ClusterWaitingForComputeReason = "WaitingForCompute"
 	// ClusterComputeErrorReason means that a Compute Engine call or operation failed.
 	ClusterComputeErrorReason = "ComputeError"
