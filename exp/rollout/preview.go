@@ -13,7 +13,8 @@ type Forecast struct {
 	Replaced, Relabelled int
 	// Created and Removed count all VMs that come and go, replacements included.
 	Created, Removed int
-	// PeakVMs is the most VMs that exist at once, and LowestAvailable the fewest that are available.
+	// PeakVMs is the most VMs that may exist at once, and LowestAvailable the fewest that may be available.
+	// They hold in whatever order boots and drains end, so a pool need not reach them.
 	PeakVMs, LowestAvailable int
 	// Cause is what the pool ends up waiting for. It is Nothing when the work gets done.
 	Cause Cause
@@ -25,7 +26,8 @@ func Preview(s State) Forecast {
 	return newRehearsal(s).run(true)
 }
 
-// rehearsal is a pool in an ideal cloud.
+// rehearsal is a pool in a cloud where nothing fails. Its drains outlast every boot and soak,
+// which keeps the most VMs in existence.
 type rehearsal struct {
 	State
 	forecast Forecast
@@ -36,19 +38,23 @@ func newRehearsal(s State) *rehearsal {
 	if s.Trial != nil {
 		s.Trial = new(*s.Trial)
 	}
+	if canary := s.Strategy.Canary; canary != nil {
+		s.Strategy.Canary = &expv1.Canary{Replicas: canary.Replicas}
+	}
 	r := &rehearsal{State: s, forecast: Forecast{LowestAvailable: len(s.VMs)}}
 	r.observe()
 	return r
 }
 
 func (r *rehearsal) run(skipAhead bool) Forecast {
+	existing, available, size := r.forecast.PeakVMs, r.forecast.LowestAvailable, 0
 	// Each VM takes a few passes. The limit only keeps a fault in the planner from hanging the caller.
 	for range 20 * (len(r.VMs) + max(r.Replicas, 0) + 10) {
 		plan := Next(r.State)
-		r.forecast.Cause = plan.Wait.Cause
+		r.forecast.Cause, size = plan.Wait.Cause, plan.Size
 		acted := r.apply(plan)
 		r.observe()
-		if advanced := r.advance(); acted || advanced {
+		if r.endBoots() || acted || r.endDrains() {
 			if skipAhead && plan.Balanced {
 				r.skipAhead(plan.Size)
 			}
@@ -58,6 +64,12 @@ func (r *rehearsal) run(skipAhead bool) Forecast {
 			break
 		}
 		r.Now = plan.Wait.Until
+	}
+
+	// With other timing, any VM whose successor finds no room may go before that successor works.
+	surge, unavailable := Budgets(r.Strategy, size)
+	if goFirst := min(r.forecast.Replaced, existing+r.forecast.Created-size-surge); goFirst > 0 {
+		r.forecast.LowestAvailable = min(r.forecast.LowestAvailable, max(size-unavailable, min(available, size)-goFirst, 0))
 	}
 	return r.forecast
 }
@@ -133,16 +145,22 @@ func (r *rehearsal) observe() {
 	r.forecast.LowestAvailable = min(r.forecast.LowestAvailable, available)
 }
 
-// advance lets every boot and every drain end, and reports whether there was one.
-func (r *rehearsal) advance() (changed bool) {
+// endBoots lets every new VM become available, and reports whether there was one.
+func (r *rehearsal) endBoots() (changed bool) {
 	for i := range r.VMs {
-		switch vm := &r.VMs[i]; {
-		case vm.Phase == Gone:
-		case vm.Intent.Retiring != "":
-			vm.Phase, vm.Health, changed = Gone, Unjoined, true
-		case vm.Health == Unjoined:
+		if vm := &r.VMs[i]; vm.Phase != Gone && vm.Intent.Retiring == "" && vm.Health == Unjoined {
 			vm.Phase, vm.Health, vm.Since, changed = Born, Available, r.Now, true
 			vm.StockedOut, vm.OverQuota, vm.TokenDead = false, false, false
+		}
+	}
+	return changed
+}
+
+// endDrains lets every retiring VM go, and reports whether there was one.
+func (r *rehearsal) endDrains() (changed bool) {
+	for i := range r.VMs {
+		if vm := &r.VMs[i]; vm.Phase != Gone && vm.Intent.Retiring != "" {
+			vm.Phase, vm.Health, changed = Gone, Unjoined, true
 		}
 	}
 	return changed

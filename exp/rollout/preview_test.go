@@ -28,6 +28,15 @@ func TestPreview(t *testing.T) {
 	}{
 		"no change":     {large(3, Current), Forecast{PeakVMs: 3, LowestAvailable: 3}},
 		"with a canary": {large(3, Stale, proving(1)), Forecast{Replaced: 3, Created: 3, Removed: 3, PeakVMs: 4, LowestAvailable: 3}},
+		"a drain that outlasts the soak": {
+			large(2, Stale, proving(1), budgets("2", "0")), Forecast{Replaced: 2, Created: 2, Removed: 2, PeakVMs: 4, LowestAvailable: 2},
+		},
+		"a scale-up whose VM is the first to boot": {
+			pool(3, "v1 stale, v2 stale", budgets("1", "2")), Forecast{Replaced: 2, Created: 3, Removed: 2, PeakVMs: 4, LowestAvailable: 1},
+		},
+		"room for every successor": {
+			large(3, Stale, budgets("3", "2")), Forecast{Replaced: 3, Created: 3, Removed: 3, PeakVMs: 6, LowestAvailable: 3},
+		},
 		"without surge": {large(9, Stale, budgets("0", "25%")), Forecast{Replaced: 9, Created: 9, Removed: 9, PeakVMs: 9, LowestAvailable: 7}},
 		"in place":      {large(3, Mislabelled), Forecast{Relabelled: 3, PeakVMs: 3, LowestAvailable: 3}},
 		"held":          {large(3, Stale, held), Forecast{PeakVMs: 3, LowestAvailable: 3, Cause: ForHold}},
@@ -51,8 +60,22 @@ func TestPreviewForetellsAHistory(t *testing.T) {
 		w.edit(works)
 		w.scaleTo(w.rand.IntN(11))
 		forecast := Preview(w.view())
+		// Some drains outlast a boot, and some a soak.
+		for _, m := range w.machines {
+			m.drainBlocked = w.chance(50)
+		}
+		for range w.rand.IntN(30) {
+			w.tick()
+			w.pass()
+		}
+		for _, m := range w.machines {
+			m.drainBlocked = false
+		}
 		w.settle()
+		w.logf("%+v; peak %d, lowest %d", forecast, w.peak, w.lowest)
 		w.require(forecast.Created == w.created && forecast.Removed == w.retired && forecast.Cause == Nothing, "the forecast was wrong")
+		w.require(w.peak <= forecast.PeakVMs, "there were more VMs than forecast")
+		w.require(w.lowest >= forecast.LowestAvailable, "fewer were available than forecast")
 	})
 }
 
@@ -75,7 +98,8 @@ func BenchmarkNext(b *testing.B) {
 	rolling := newRehearsal(large(10000, Stale, budgets("20%", "10%"), onTrial))
 	for range 3 {
 		rolling.apply(Next(rolling.State))
-		rolling.advance()
+		rolling.endBoots()
+		rolling.endDrains()
 	}
 	shrinking := large(10000, Current)
 	shrinking.Replicas = 5000
@@ -83,7 +107,7 @@ func BenchmarkNext(b *testing.B) {
 	// A zone is down, so that successors in the others must each find another VM to relieve.
 	outage := newRehearsal(large(10000, Stale, budgets("20%", "0")))
 	outage.apply(Next(outage.State))
-	outage.advance()
+	outage.endBoots()
 	for i := 0; i < 10000; i += 3 {
 		outage.VMs[i].Health = Unavailable
 	}

@@ -54,6 +54,7 @@ type world struct {
 	crashes, lags    bool
 	named            int
 	created, retired int
+	peak, lowest     int
 	outcomes         map[Outcome]int
 	reasons          map[expv1.RetireReason]int
 	verbose          bool
@@ -73,7 +74,7 @@ func newWorld(seed uint64) *world {
 	w.Zones = zones("a", "b", "c")[:1+w.rand.IntN(3)]
 	w.Strategy = w.randomStrategy()
 	w.Replicas = w.rand.IntN(10)
-	w.want = w.Replicas
+	w.want, w.peak, w.lowest = w.Replicas, w.Replicas, w.Replicas
 	for i := range w.Replicas {
 		m := w.add(w.Zones[i%len(w.Zones)].Name, expv1.Intent{})
 		m.Phase, m.seen, m.Health, m.examined = Born, Born, Available, true
@@ -298,6 +299,8 @@ func (w *world) pass() Plan {
 	if alive() {
 		w.record(plan)
 	}
+	w.peak = max(w.peak, w.count(func(m *machine) bool { return m.Phase != Gone }))
+	w.lowest = min(w.lowest, w.count((*machine).available))
 	return plan
 }
 

@@ -41,7 +41,7 @@ type Counts struct {
 	Added    int `json:"added"`
 	Removed  int `json:"removed"`
 	Peak     int `json:"peak"`
-	// LowestAvailable is the fewest that are available at any moment.
+	// LowestAvailable is the fewest that may be available at any moment.
 	LowestAvailable int `json:"lowestAvailable"`
 }
 
