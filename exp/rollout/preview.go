@@ -38,9 +38,6 @@ func newRehearsal(s State) *rehearsal {
 	if s.Trial != nil {
 		s.Trial = new(*s.Trial)
 	}
-	if canary := s.Strategy.Canary; canary != nil {
-		s.Strategy.Canary = &expv1.Canary{Replicas: canary.Replicas}
-	}
 	r := &rehearsal{State: s, forecast: Forecast{LowestAvailable: len(s.VMs)}}
 	r.observe()
 	return r
@@ -54,7 +51,7 @@ func (r *rehearsal) run(skipAhead bool) Forecast {
 		r.forecast.Cause, size = plan.Wait.Cause, plan.Size
 		acted := r.apply(plan)
 		r.observe()
-		if r.endBoots() || acted || r.endDrains() {
+		if r.endBoots() || acted || r.endSoak() || r.endDrains() {
 			if skipAhead && plan.Balanced {
 				r.skipAhead(plan.Size)
 			}
@@ -67,9 +64,10 @@ func (r *rehearsal) run(skipAhead bool) Forecast {
 	}
 
 	// With other timing, any VM whose successor finds no room may go before that successor works.
+	// Whether the last one goes does not depend on timing.
 	surge, unavailable := Budgets(r.Strategy, size)
 	if goFirst := min(r.forecast.Replaced, existing+r.forecast.Created-size-surge); goFirst > 0 {
-		r.forecast.LowestAvailable = min(r.forecast.LowestAvailable, max(size-unavailable, min(available, size)-goFirst, 0))
+		r.forecast.LowestAvailable = min(r.forecast.LowestAvailable, max(size-unavailable, min(available, size)-goFirst, 1))
 	}
 	return r.forecast
 }
@@ -154,6 +152,17 @@ func (r *rehearsal) endBoots() (changed bool) {
 		}
 	}
 	return changed
+}
+
+// endSoak waives the soak, and reports whether there was one. It comes after the passes that have work to do,
+// as the VMs that they add during a soak have the last good revision.
+func (r *rehearsal) endSoak() bool {
+	canary := r.Strategy.Canary
+	if canary == nil || canary.Soak == "" {
+		return false
+	}
+	r.Strategy.Canary = &expv1.Canary{Replicas: canary.Replicas}
+	return true
 }
 
 // endDrains lets every retiring VM go, and reports whether there was one.

@@ -37,6 +37,19 @@ func TestPreview(t *testing.T) {
 		"room for every successor": {
 			large(3, Stale, budgets("3", "2")), Forecast{Replaced: 3, Created: 3, Removed: 3, PeakVMs: 6, LowestAvailable: 3},
 		},
+		"a scale-up during the soak": {
+			pool(5, "v1 stale, v2 for=v0 canary age=3 since=1", proving(1), budgets("2", "0")),
+			Forecast{Replaced: 4, Created: 7, Removed: 4, PeakVMs: 7, LowestAvailable: 2},
+		},
+		"a canary that flaps": {
+			pool(2, "v1 stale, v2 for=v0 canary age=40 since=1", proving(1)), Forecast{PeakVMs: 2, LowestAvailable: 2, Cause: ForHold},
+		},
+		"the last VM waits for its successor": {
+			pool(1, "v1 stale, v2 stale", budgets("1", "1")), Forecast{Replaced: 1, Created: 1, Removed: 2, PeakVMs: 2, LowestAvailable: 1},
+		},
+		"the last VM waits for the canary": {
+			large(2, Stale, proving(1), budgets("0", "2")), Forecast{Replaced: 2, Created: 2, Removed: 2, PeakVMs: 2, LowestAvailable: 1},
+		},
 		"without surge": {large(9, Stale, budgets("0", "25%")), Forecast{Replaced: 9, Created: 9, Removed: 9, PeakVMs: 9, LowestAvailable: 7}},
 		"in place":      {large(3, Mislabelled), Forecast{Relabelled: 3, PeakVMs: 3, LowestAvailable: 3}},
 		"held":          {large(3, Stale, held), Forecast{PeakVMs: 3, LowestAvailable: 3, Cause: ForHold}},
@@ -58,6 +71,15 @@ func TestPreviewForetellsAHistory(t *testing.T) {
 	play(t, func(w *world) {
 		w.lags, w.crashes = false, false
 		w.edit(works)
+		if w.Strategy.Canary != nil && w.chance(50) {
+			// The pool is resized during a soak, which is made long enough not to end meanwhile.
+			for plan := w.pass(); w.Trial != nil && w.Trial.Proving && plan.Wait.Cause != ForSoak; plan = w.pass() {
+				w.tick()
+			}
+			w.Strategy.Canary.Soak = "1h"
+			w.created, w.retired = 0, 0
+			w.peak, w.lowest = w.count(func(m *machine) bool { return m.Phase != Gone }), w.count((*machine).available)
+		}
 		w.scaleTo(w.rand.IntN(11))
 		forecast := Preview(w.view())
 		// Some drains outlast a boot, and some a soak.
