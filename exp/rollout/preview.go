@@ -60,6 +60,7 @@ func (r *rehearsal) run(skipAhead bool) Forecast {
 		if plan.Wait.Cause != ForSoak {
 			break
 		}
+		// Even a waived soak lasts while the caller's clock is behind the cluster's.
 		r.Now = plan.Wait.Until
 	}
 

@@ -41,6 +41,10 @@ func TestPreview(t *testing.T) {
 			pool(5, "v1 stale, v2 for=v0 canary age=3 since=1", proving(1), budgets("2", "0")),
 			Forecast{Replaced: 4, Created: 7, Removed: 4, PeakVMs: 7, LowestAvailable: 2},
 		},
+		"a clock that is behind the canary's": {
+			pool(2, "v1 stale, v2 for=v0 canary age=3 since=-1", proving(1)),
+			Forecast{Replaced: 1, Created: 1, Removed: 1, PeakVMs: 3, LowestAvailable: 2},
+		},
 		"a canary that flaps": {
 			pool(2, "v1 stale, v2 for=v0 canary age=40 since=1", proving(1)), Forecast{PeakVMs: 2, LowestAvailable: 2, Cause: ForHold},
 		},
@@ -78,7 +82,7 @@ func TestPreviewForetellsAHistory(t *testing.T) {
 			}
 			w.Strategy.Canary.Soak = "1h"
 			w.created, w.retired = 0, 0
-			w.peak, w.lowest = w.count(func(m *machine) bool { return m.Phase != Gone }), w.count((*machine).available)
+			w.peak, w.lowest = w.count((*machine).exists), w.count((*machine).available)
 		}
 		w.scaleTo(w.rand.IntN(11))
 		forecast := Preview(w.view())

@@ -16,6 +16,8 @@ func (w *world) require(holds bool, otherwise string) {
 
 func (m *machine) staying() bool { return m.Intent.Retiring == "" && !m.Deleted && m.seen < Deleting }
 
+func (m *machine) exists() bool { return m.Phase != Gone }
+
 func (m *machine) available() bool { return m.staying() && m.Health == Available }
 
 // serving is the other reading of availability: the Node is Ready, whatever its Machine says.
@@ -119,7 +121,7 @@ func (w *world) checkCause(m *machine, intent expv1.Intent) {
 
 func (w *world) checkCreation(c Creation) {
 	surge, _ := Budgets(w.Strategy, w.want)
-	w.require(w.count(func(m *machine) bool { return m.Phase != Gone }) <= w.want+surge, "went above the surge budget")
+	w.require(w.count((*machine).exists) <= w.want+surge, "went above the surge budget")
 	w.require(slices.ContainsFunc(w.Zones, func(z Zone) bool { return z.Name == c.Zone && !z.Closed }), "used a closed zone")
 	if c.Intent.Canary {
 		canaries := w.count(func(m *machine) bool { return m.Intent.Canary && m.staying() && m.revision == w.target })

@@ -299,7 +299,7 @@ func (w *world) pass() Plan {
 	if alive() {
 		w.record(plan)
 	}
-	w.peak = max(w.peak, w.count(func(m *machine) bool { return m.Phase != Gone }))
+	w.peak = max(w.peak, w.count((*machine).exists))
 	w.lowest = min(w.lowest, w.count((*machine).available))
 	return plan
 }
