@@ -24,8 +24,8 @@ source.etcd := go.etcd.io/etcd/server/v3
 source.kwok := sigs.k8s.io/kwok/cmd/kwok
 source.kustomize := sigs.k8s.io/kustomize/kustomize/v5
 source.controller-gen := sigs.k8s.io/controller-tools/cmd/controller-gen
-source.cluster-api-core := core/main.go
-source.kubeadm-bootstrap := bootstrap/kubeadm/main.go
+source.cluster-api-core := core
+source.kubeadm-bootstrap := bootstrap/kubeadm
 source.cluster-api-core.yaml := core/config/default
 source.kubeadm-bootstrap.yaml := bootstrap/kubeadm/config/default
 source.kubeadm-control-plane-crds.yaml := controlplane/kubeadm/config/crd
@@ -92,7 +92,7 @@ $(addprefix $(TOOLS)/,$(HACK_TOOLS)):
 	cd hack/tools && $(GO_BUILD) -o ../../$@ $(source.$(@F))
 
 $(addprefix $(TOOLS)/,$(CAPI_MANAGERS)):
-	hack/build-on-loopback.sh $@ '$(CAPI_DIR)/$(source.$(@F))'
+	hack/build-cluster-api.sh $@ '$(CAPI_DIR)/$(source.$(@F))'
 
 $(TOOLS)/clusterctl:
 	$(GO_BUILD) -o $@ sigs.k8s.io/cluster-api/cmd/clusterctl
